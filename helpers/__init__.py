@@ -8,7 +8,8 @@ from typing import Any
 
 _HOMES = {
     "errors": ["VocabError"],
-    "corpus": ["Corpus", "sample"],
+    "sampling": ["sample"],
+    "corpus": ["Corpus"],
     "models": ["load_model"],
     "tokens.vocabulary": ["Vocabulary", "load_tokenizer"],
     "tokens.grow": ["grow_tokenizer", "changed_share"],

@@ -1,8 +1,6 @@
-"""Read text, hold some of it out, and sample it. Every command and lesson reads through here."""
+"""Read text, and hold some of it out. Every command and lesson reads through here."""
 
 import gzip
-import hashlib
-import heapq
 import json
 import os
 import unicodedata
@@ -13,8 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from helpers.conversations import MESSAGES, Conversation
 from helpers.errors import VocabError, first_line
-from helpers.names import BUILT_IN_TEXTS, Name, built_in_text, could_be_hub_id
+from helpers.names import BUILT_IN_TEXTS, Name, built_in_text, could_be_hub_id, install_hint
+from helpers.sampling import stable_hash
 
 HELD_OUT_SHARE = 0.05
 _FORMATS = (".txt", ".jsonl", ".parquet")
@@ -25,8 +25,9 @@ class Corpus:
     """Documents from files, folders, Hub data sets or the names `zh`, `zh-reviews` and `en`.
 
     Nothing is kept in memory: each method reads the sources again. A document is a line of a
-    `.txt` file, or the `field` of a record. Whether it is held out depends on its content, so
-    every command agrees on the split, and copies of a document fall on the same side.
+    `.txt` file, the `field` of a record, or else its chat `messages`. Whether it is held out
+    depends on its content, so every command agrees on the split, and copies of a document fall on
+    the same side.
     """
 
     sources: Name | Sequence[Name]
@@ -129,8 +130,8 @@ class Corpus:
             raise _needs_data_extra(path) from error
         try:
             with parquet.ParquetFile(path) as file:
-                self._text_of(dict.fromkeys(file.schema_arrow.names), str(path))
-                for batch in file.iter_batches(1024, columns=[self.field]):
+                column = self._field_of(dict.fromkeys(file.schema_arrow.names), str(path))
+                for batch in file.iter_batches(1024, columns=[column]):
                     yield from (self._text_of(row, str(path)) for row in batch.to_pylist())
         except ArrowException as error:
             raise VocabError(f"{path} is not a whole Parquet file ({error}).") from error
@@ -147,13 +148,21 @@ class Corpus:
             raise VocabError(f"{label} is neither a file nor a Hub data set ({cause}).") from error
         yield from (self._text_of(record, label) for record in records)
 
+    def _field_of(self, record: Any, where: str) -> str:
+        fields = record if isinstance(record, dict) else {}
+        for field in (self.field, MESSAGES):
+            if field in fields:
+                return field
+        found = ", ".join(fields) or "no fields"
+        raise VocabError(f"{where} has no field '{self.field}' (it has {found}); set --field.")
+
     def _text_of(self, record: Any, where: str) -> str:
-        if not isinstance(record, dict) or self.field not in record:
-            found = ", ".join(record if isinstance(record, dict) else ()) or "no fields"
-            raise VocabError(f"{where} has no field '{self.field}' (it has {found}); set --field.")
-        if not isinstance(record[self.field], str | None):
-            raise VocabError(f"{where}: field '{self.field}' is not text; set --field.")
-        return record[self.field] or ""
+        field = self._field_of(record, where)
+        if isinstance(record[field], list):
+            return Conversation.of(record[field], f"{where}: field '{field}'")
+        if not isinstance(record[field], str | None):
+            raise VocabError(f"{where}: field '{field}' is not text; set --field.")
+        return record[field] or ""
 
 
 Text = Corpus | Name | Sequence[Name]
@@ -181,49 +190,9 @@ def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, str]]
         raise VocabError(f"{path} cannot be read ({error}).") from error
 
 
-def passages(document: str, max_chars: int) -> Iterator[str]:
-    """Cut a document into parts that join back to it, at the best break in reach."""
-    start = 0
-    while len(document) - start > max_chars:
-        end = start + max_chars
-        for mark, keep in (("\n", 1), ("。", 1), (". ", 1), (" ", 0)):
-            if (found := document.rfind(mark, start + max_chars // 4 + 1, end)) >= 0:
-                end = found + keep
-                break
-        yield document[start:end]
-        start = end
-    yield document[start:]
-
-
-def sample(
-    documents: Iterable[str], max_bytes: int, *, max_chars: int = 1000, seed: int = 0
-) -> list[str]:
-    """Passages drawn evenly from all `documents`, up to `max_bytes` of UTF-8, in their order.
-
-    One pass, holding no more than the sample. At least one passage is returned.
-    """
-    kept: list[tuple[int, int, str]] = []  # a heap, with the next passage to go on top
-    total, bar = 0, -1
-    parts = (part for document in documents for part in passages(document, max_chars))
-    for position, part in enumerate(parts):
-        lot = _hash(f"{seed} {position}")
-        if lot < bar:
-            continue
-        heapq.heappush(kept, (lot, position, part))
-        total += len(part.encode())
-        while total > max_bytes and len(kept) > 1:
-            bar, _, dropped = heapq.heappop(kept)
-            total -= len(dropped.encode())
-    return [part for _, _, part in sorted(kept, key=lambda entry: entry[1])]
-
-
-def _hash(text: str) -> int:
-    return int.from_bytes(hashlib.sha1(text.encode(), usedforsecurity=False).digest()[:6])
-
-
 def _rank(document: str) -> float:
     """A number in [0, 1) that spacing, letter case and accent encoding do not change."""
-    return _hash(unicodedata.normalize("NFC", "".join(document.split())).lower()) / 2**48
+    return stable_hash(unicodedata.normalize("NFC", "".join(document.split())).lower()) / 2**48
 
 
 def _format(path: Path) -> str:
@@ -231,4 +200,4 @@ def _format(path: Path) -> str:
 
 
 def _needs_data_extra(source: Name) -> VocabError:
-    return VocabError(f"Reading {source} needs the 'data' extra: pip install '.[data]'.")
+    return VocabError(f"Reading {source} needs more packages; {install_hint('data')}.")

@@ -1,6 +1,5 @@
 """Load a model into memory, and what training and evaluation both ask of it."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
@@ -21,6 +20,17 @@ def scale_of(model: Model) -> Literal["tiny", "cpu", "accelerator"]:
     if model.num_parameters() < 20e6:
         return "tiny"
     return "cpu" if model.device.type == "cpu" else "accelerator"
+
+
+def computes_in_bf16(model: Model) -> bool:
+    """Whether training should multiply in bf16: where the hardware has it, and it saves time."""
+    if model.device.type == "cuda":
+        return torch.cuda.is_bf16_supported()
+    if any(parameter.element_size() == 2 for parameter in model.parameters()):
+        return True
+    features: dict[str, Any] = dict(getattr(torch.cpu, "get_capabilities", dict)())
+    native = features.get("avx512_bf16") or features.get("amx_bf16")
+    return scale_of(model) == "cpu" and bool(native)
 
 
 def load_model(name: Name, *, device: str | torch.device = "cpu") -> Model:
@@ -46,44 +56,3 @@ def context_length(model: Model, limit: int) -> int:
     """`limit`, or the model's own limit on positions if that is lower."""
     own = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     return min(limit, own or limit)
-
-
-def start_id(tokenizer: Any) -> int:
-    """The token before a document in training: BOS if the tokenizer adds it, else the last EOS."""
-    adds_bos = tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id
-    start = tokenizer.bos_token_id if adds_bos else tokenizer.eos_token_id
-    if start is None:
-        raise VocabError("The tokenizer names no BOS or EOS; set eos_token in its config.")
-    return start
-
-
-def continue_ids(
-    model: Model,
-    end: int | None,
-    prompts: torch.Tensor,
-    count: int,
-    *,
-    top_k: int = 0,
-    banned: Sequence[int] = (),
-) -> list[list[int]]:
-    """Sample up to `count` ids after each row of `prompts` [N, T], through the first `end`.
-
-    The model's own generation settings are overruled, so that models are compared alike.
-    """
-    prompts = prompts.to(model.device)
-    rows = model.generate(
-        prompts,
-        attention_mask=torch.ones_like(prompts),
-        max_new_tokens=count,
-        max_length=None,
-        do_sample=True,
-        temperature=1.0,
-        top_k=top_k,
-        top_p=1.0,
-        repetition_penalty=1.0,
-        suppress_tokens=list(banned) or None,
-        eos_token_id=end,
-        pad_token_id=end,
-        use_cache=True,
-    )[:, prompts.shape[1] :].tolist()
-    return [row[: row.index(end) + 1] if end in row else row for row in rows]

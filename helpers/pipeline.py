@@ -12,7 +12,7 @@ from helpers.errors import VocabError
 from helpers.evaluation.job import compare, prepare, sit_all
 from helpers.evaluation.report import write_report
 from helpers.folders import check_target, saved_work
-from helpers.names import Name
+from helpers.names import Name, default_original, install_hint
 from helpers.rows.initializers import Initializer, find_initializer
 from helpers.tokens.job import write_tokenizer
 from helpers.tokens.vocabulary import Vocabulary
@@ -57,7 +57,12 @@ def run(
             raise VocabError(f"Only 'calibrated' takes steps or seconds; '{init}' does not.")
     tell = say if say and processes.is_main() else lambda line: None
     progress = say is not None
-    texts = {"target": as_corpus(corpus), "original": as_corpus(original or replay or "en")}
+    if not (original := original or replay or default_original()):
+        raise VocabError(
+            "Forgetting is measured on original-language text; give --original or --replay, or for "
+            f"the built-in English {install_hint('course')}."
+        )
+    texts = {"target": as_corpus(corpus), "original": as_corpus(original)}
     exams = {
         "target": prepare(texts["target"], task, eval_bytes, held_out=True),
         "original": prepare(texts["original"], original_task, eval_bytes, held_out=True),

@@ -146,6 +146,12 @@ def test_bad_input_gets_one_line_and_writes_nothing(vocabx, out, command, messag
     assert not out.exists()
 
 
+def test_without_the_course_extra_run_names_what_it_needs(vocabx, corpus_file, out, monkeypatch):
+    monkeypatch.setattr("helpers.names.find_spec", lambda package: None)
+    code, _, error = vocabx("run --corpus", corpus_file, "--out", out)
+    assert code == 2 and "--original" in error and "'course' extra" in error
+
+
 def test_run_from_start_to_end(vocabx, chinese, tmp_path, out):
     path = tmp_path / "<b>.txt"
     path.write_text(

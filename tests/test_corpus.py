@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import Corpus, VocabError, sample
-from helpers.corpus import passages
+from helpers.sampling import batched, passages, thinned
 
 DOCUMENTS = ["今天天气很好。", "  Bác ơi\u2028again", "ไทย 🙂"]
 LINES = "\n".join(DOCUMENTS) + "\n"
@@ -64,6 +64,8 @@ def test_a_hub_data_set_is_streamed(tmp_path, monkeypatch):
         ("a.txt", b"\xef\xbb\xbf\n \n", "holds no text"),
         ("a.jsonl", RECORDS.encode(), r"line 1 has no field 'text' \(it has body, id\)"),
         ("a.jsonl", b'{"text": "a"}\n{"text": 3}', "line 2: field 'text' is not text"),
+        ("a.jsonl", b'{"messages": ["a"]}', "line 1: field 'messages' is a list, but not of turns"),
+        ("a.jsonl", b'{"messages": [{"role": "user", "content": [1]}]}', "not plain text"),
         ("a.jsonl", b'{"text": "a"', "line 1 is not one JSON record"),
         ("a.jsonl", b'{"text": "\\ud83d"}', "line 1 is not one JSON record"),
         ("a.txt.gz", gzip.compress(LINES.encode())[:-9], "cannot be read"),
@@ -133,3 +135,10 @@ def test_a_sample_is_even_bounded_and_seeded():
     assert len(chosen) == 1000
     assert 430 < sum(text < "05000" for text in chosen) < 570
     assert chosen == sorted(chosen) == sample(documents, 5000) != sample(documents, 5000, seed=1)
+
+
+def test_thinning_is_even_and_batches_lose_nothing():
+    documents = [f"{n:04}" for n in range(1000)]
+    assert list(thinned(documents, 0.25)) == documents[::4]
+    assert list(thinned(documents, 3)) == documents
+    assert list(batched(documents, 1200)) == [documents[n : n + 300] for n in (0, 300, 600, 900)]

@@ -3,13 +3,19 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
 import pytest
+from support import TINY
 
 import helpers
 from helpers.cli import main
+from helpers.cli.parser import build_parser
+from helpers.course.real_tokenizers import mistral_tokenizer
+from helpers.course.shapes import narrow_model, save_native
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -25,10 +31,54 @@ def blocks(page, language):
     )
 
 
+def commands(page, language="sh"):
+    lines = "".join(blocks(page, language)).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True) for line in lines]
+
+
 def test_the_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    commands = blocks("commands.md", "sh") + blocks("initializers.md", "sh")
-    assert [main(shlex.split(command)[1:]) for command in commands] == [0] * 7
+    save_native(narrow_model(mistral_tokenizer("v1")), Path("mistral-7B-v0.1"))
+    lines = [
+        line for page in ("commands", "initializers", "training") for line in commands(f"{page}.md")
+    ]
+    assert [main(line[1:]) for line in lines] == [0] * 9
+
+
+def test_the_chat_job_on_a_stand_in(corpus_file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = Path(shutil.copytree(TINY, "HuggingFaceTB/SmolLM2-135M-Instruct"))
+    (model / "chat_template.jinja").write_text(
+        "{% for m in messages %}{{ m.content + eos_token }}{% endfor %}"
+    )
+    shutil.copy(corpus_file, "thai.txt")
+    Path("markers.txt").write_text("<answer>\n</answer>\n")
+    Path("chats.jsonl").write_text(blocks("chat.md", "json")[0])
+    assert [main(line[1:]) for line in commands("chat.md")] == [0, 0]
+    exec(blocks("chat.md", "python")[0], scope := {})
+    assert scope["tokenizer"].encode("<answer></answer>")[1:] == [4048, 4049]
+
+
+@pytest.mark.parametrize(
+    ("page", "language", "count"), [("../README.md", "sh", 1), ("training.md", "text", 2)]
+)
+def test_commands_that_need_the_hub_or_several_devices_at_least_parse(page, language, count):
+    starts = (".venv/bin/vocabx", "helpers.cli")
+    lines = [
+        line[n + 1 :]
+        for line in commands(page, language)
+        for n, word in enumerate(line)
+        if word in starts
+    ]
+    assert len([build_parser().parse_args(line) for line in lines]) == count
+
+
+def test_the_papermill_command():
+    ((_, *words),) = commands("reruns.md")
+    done = subprocess.run(
+        [sys.executable, "-m", "papermill", *words], cwd=ROOT, capture_output=True
+    )
+    assert done.returncode == 0 and b"new_tokens: int" in done.stdout
 
 
 @pytest.mark.parametrize(

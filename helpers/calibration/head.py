@@ -10,8 +10,8 @@ from torch import Tensor
 
 from helpers.calibration.reader import Reader
 from helpers.calibration.text import Stream
-from helpers.models import continue_ids
 from helpers.tokens.layout import Layout
+from helpers.writing import continue_ids
 
 _WINDOWS, _LENGTH = 8, 32
 _BATCH, _GUARDS, _LABELS = 512, 64, 32

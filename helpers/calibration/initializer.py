@@ -21,12 +21,12 @@ from helpers.calibration.fit import Fit
 from helpers.calibration.head import Regression, guard_states
 from helpers.calibration.reader import Reader
 from helpers.calibration.text import Stream
-from helpers.corpus import sample
 from helpers.errors import VocabError
-from helpers.models import Model, best_device, load_model, start_id
+from helpers.models import Model, best_device, load_model
 from helpers.names import Name
 from helpers.rows.initializers import INITIALIZERS, NewRows, OldRows
-from helpers.tokens.grow import MAX_BYTES
+from helpers.sampling import MAX_BYTES, batched, sample
+from helpers.tokens.encoding import start_id
 from helpers.tokens.layout import Layout
 from helpers.tokens.vocabulary import TokenizerLike, Vocabulary
 
@@ -61,15 +61,14 @@ class Calibrated:
         self.steps: int | None = None
         self.tokenizers = Vocabulary.of(old_tokenizer), Vocabulary.of(new_tokenizer)
         self.texts = sample(texts, MAX_BYTES, max_chars=10_000)
+        tokenizer = self.tokenizers[0].tokenizer()
+        self.start, self.end = start_id(tokenizer), tokenizer.eos_token_id
 
     def __call__(self, layout: Layout, old: OldRows, seed: int) -> NewRows:
         began = perf_counter()
         if tuple(map(len, self.tokenizers)) != (layout.old_size, layout.new_size):
             raise VocabError("Calibrated was given other tokenizers than those of this expansion.")
-        tokenizer = self.tokenizers[0].tokenizer()
-        start, end = start_id(tokenizer), tokenizer.eos_token_id
-        between = [layout.old_to_new[id_] for id_ in dict.fromkeys([end, start]) if id_ is not None]
-        ids = self._encode(between)
+        ids = self._encode(layout)
         if not np.isin(ids, layout.new_ids).any():
             if layout.new_ids:
                 warnings.warn(
@@ -85,9 +84,7 @@ class Calibrated:
         if file and file.exists():
             fitted = load_file(file)
         else:
-            fitted = self._fit(
-                layout, ids, (inputs, None if old.tied else head, bias), (start, end), seed, began
-            )
+            fitted = self._fit(layout, ids, inputs, None if old.tied else head, bias, seed, began)
             if file:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 save_file(fitted, file.with_suffix(".part"))
@@ -95,10 +92,12 @@ class Calibrated:
         self.steps = int(fitted["steps"])
         return NewRows(fitted["inputs"], fitted["head"], bias)
 
-    def _encode(self, between: list[int]) -> np.ndarray:
-        """The texts in new ids, framed as in training."""
-        batches = (self.texts[at : at + 256] for at in range(0, len(self.texts), 256))
-        encoded = (ids for batch in batches for ids in self.tokenizers[1].encode(batch))
+    def _encode(self, layout: Layout) -> np.ndarray:
+        """The texts in new ids. The marks between them are the old tokenizer's, since a new one
+        may be a bare tokenizer.json that names none."""
+        marks = dict.fromkeys([self.end, self.start])
+        between = [layout.old_to_new[id_] for id_ in marks if id_ is not None]
+        encoded = (ids for batch in batched(self.texts) for ids in self.tokenizers[1].encode(batch))
         return np.fromiter((id_ for ids in encoded for id_ in (*between, *ids)), int)
 
     def _file(self, ids: np.ndarray, inputs: Tensor, tied: bool, seed: int) -> Path | None:
@@ -112,20 +111,20 @@ class Calibrated:
         self,
         layout: Layout,
         ids: np.ndarray,
-        rows: tuple[Tensor, Tensor | None, Tensor | None],
-        marks: tuple[int, int | None],
+        inputs: Tensor,
+        head: Tensor | None,
+        bias: Tensor | None,
         seed: int,
         began: float,
     ) -> dict[str, Tensor]:
-        (inputs, head, bias), (start, end) = rows, marks
         model: Any = self.model
         if isinstance(model, str | os.PathLike):
             model = load_model(model, device=best_device())
         with ExitStack() as undo, torch.no_grad(), torch.random.fork_rng([]):
             undo.callback(model.train, model.training)
             torch.manual_seed(seed)
-            reader = Reader(model.eval(), layout.old_size, start)
-            stream, guards = Stream(ids, layout), guard_states(reader, layout, end)
+            reader = Reader(model.eval(), layout.old_size, self.start)
+            stream, guards = Stream(ids, layout), guard_states(reader, layout, self.end)
 
             def fresh() -> Fit:
                 stream.rng = np.random.default_rng(seed)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from helpers.errors import VocabError
+from helpers.names import install_hint
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -18,12 +19,15 @@ def main(argv: list[str] | None = None) -> int:
         from helpers.course.ready import check_machine
 
         return 0 if check_machine() else 1
-    from helpers.course.workshop import write_workshop
-
     try:
+        from helpers.course.workshop import write_workshop
+
         print(f"Wrote {write_workshop(Path.cwd(), arguments.out)} lessons to {arguments.out}.")
     except VocabError as error:
         print(f"error: {error}", file=sys.stderr)
+        return 2
+    except ModuleNotFoundError as error:
+        print(f"error: {error}; {install_hint('course')}.", file=sys.stderr)
         return 2
     return 0
 

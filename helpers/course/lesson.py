@@ -88,5 +88,8 @@ def _literals(cell: str) -> dict[str, Any]:
     for line in ast.parse(cell).body:
         if isinstance(line, ast.Assign | ast.AnnAssign) and line.value:
             target = line.targets[0] if isinstance(line, ast.Assign) else line.target
-            values[ast.unparse(target)] = ast.literal_eval(line.value)
+            try:
+                values[ast.unparse(target)] = ast.literal_eval(line.value)
+            except ValueError as error:  # papermill writes nan and inf as calls
+                raise VocabError(f"'{ast.unparse(line)}' is not a usable parameter.") from error
     return values

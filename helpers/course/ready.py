@@ -8,6 +8,7 @@ from typing import Any
 
 import helpers
 from helpers.errors import first_line
+from helpers.names import install_hint
 
 
 def _packages() -> None:
@@ -59,5 +60,5 @@ def check_machine() -> bool:
         except Exception as error:  # any failure is the answer
             ready = False
             print(f"FAILED  {name}: {first_line(error)}", flush=True)
-    print("Ready." if ready else "Not ready. In the course's folder: pip install -e '.[course]'")
+    print("Ready." if ready else f"Not ready. If a package is missing, {install_hint('course')}.")
     return ready

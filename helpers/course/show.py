@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 
 from IPython.display import display
 
-from helpers.evaluation.efficiency import encode
 from helpers.evaluation.verdict import Results, table_rows, text_table
 from helpers.plots import BLUE, GREEN, ORANGE, SKY
+from helpers.tokens.encoding import encode
 from helpers.tokens.vocabulary import Token, Vocabulary
 
 _VOCABULARIES: WeakKeyDictionary[Any, Vocabulary] = WeakKeyDictionary()

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from helpers.sampling import batched
+from helpers.tokens.encoding import encode
+
 
 @dataclass(frozen=True)
 class TokenCount:
@@ -22,16 +25,10 @@ class TokenCount:
         return self.tokens / self.words
 
 
-def encode(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
-    """Ids of the texts alone: no BOS or EOS, and text that spells a special token stays text."""
-    options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-    return tokenizer(list(texts), **options)["input_ids"]
-
-
 def count_tokens(tokenizer: Any, texts: str | Sequence[str]) -> TokenCount:
     texts = [texts] if isinstance(texts, str) else texts
     return TokenCount(
-        sum(map(len, encode(tokenizer, texts))),
+        sum(len(ids) for batch in batched(texts) for ids in encode(tokenizer, batch)),
         sum(len(text.encode()) for text in texts),
         sum(map(len, texts)),
         sum(len(text.split()) for text in texts),

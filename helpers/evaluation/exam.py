@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from helpers.corpus import sample
 from helpers.errors import VocabError
 from helpers.evaluation.efficiency import count_tokens
 from helpers.evaluation.generation import writing_speed
 from helpers.evaluation.likelihood import interval, text_bits
 from helpers.evaluation.tasks import Item, answers, continuation_task
 from helpers.models import Model
+from helpers.sampling import sample
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
-from helpers.evaluation.efficiency import encode
-from helpers.models import Model, context_length, continue_ids, start_id
+from helpers.models import Model, context_length
+from helpers.tokens.encoding import encode, start_id
+from helpers.writing import continue_ids
 
 
 def generate(model: Model, tokenizer: Any, prompt: str, tokens: int = 32, *, seed: int = 0) -> str:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ import regex
 
 from helpers.corpus import read_lines
 from helpers.errors import VocabError
-from helpers.evaluation.likelihood import text_bits
+from helpers.evaluation.likelihood import ending_bits
 from helpers.models import Model
 from helpers.names import Name
+from helpers.tokens.encoding import encode, start_id
 from helpers.tokens.words import UNSPACED
 
 _CONTEXT_BYTES, _CHOICE_BYTES = 72, 24
@@ -31,8 +33,13 @@ def answers(
     model: Model, tokenizer: Any, items: Sequence[Item], *, progress: bool = False
 ) -> np.ndarray:
     """1 for each item that the model gets right, else 0. A tie is wrong."""
-    texts = [text for item in items for text in item.texts]
-    bits = iter(text_bits(model, tokenizer, texts, progress=progress))
+    start, endings = start_id(tokenizer), []
+    for item in items:
+        choices = [[start, *ids] for ids in encode(tokenizer, item.texts)]
+        # Tokens that all choices begin with cost each the same, so they need no score.
+        shared = len(list(takewhile(lambda ids: len(set(ids)) == 1, zip(*choices, strict=False))))
+        endings += [(ids, shared) for ids in choices]
+    bits = iter(ending_bits(model, endings, progress))
     scored = [([next(bits) for _ in item.texts], item.answer) for item in items]
     return np.array([sum(b <= each[answer] for b in each) == 1 for each, answer in scored], float)
 

@@ -3,20 +3,18 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from helpers.corpus import sample
 from helpers.errors import VocabError
 from helpers.names import Name
+from helpers.sampling import MAX_BYTES, batched, sample
 from helpers.tokens.append import Recipe, append_tokens, require_growable
 from helpers.tokens.learn import learn
 from helpers.tokens.rules import Rules, is_mostly_latin
 from helpers.tokens.vocabulary import TokenizerLike, Vocabulary, collector_paused
 from helpers.tokens.words import Chains, forms, is_marker
 
-MAX_BYTES = 20_000_000
 _PASSAGE_CHARS = 8000
 
 
@@ -104,8 +102,7 @@ def changed_share(old: TokenizerLike, new: TokenizerLike, documents: Iterable[st
     """The share of `documents` that the two tokenizers cut differently."""
     pair = Vocabulary.of(old), Vocabulary.of(new)
     changed = total = 0
-    stream = iter(documents)
-    while batch := list(islice(stream, 1000)):
+    for batch in batched(documents):
         before, after = ([[v.spellings[i] for i in ids] for ids in v.encode(batch)] for v in pair)
         changed += sum(a != b for a, b in zip(before, after, strict=True))
         total += len(batch)

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from helpers.corpus import Text, as_corpus, read_lines, sample
+from helpers.corpus import Text, as_corpus, read_lines
 from helpers.errors import VocabError
 from helpers.folders import check_target, staged
 from helpers.names import Name
-from helpers.tokens.grow import MAX_BYTES, changed_share, grow_tokenizer
+from helpers.sampling import MAX_BYTES, sample
+from helpers.tokens.grow import changed_share, grow_tokenizer
 from helpers.tokens.vocabulary import Vocabulary
 
 _MEASURED_BYTES = 200_000

@@ -5,10 +5,11 @@ the old tokenizer leaves side by side in it. Forbidding those joins is therefore
 """
 
 from collections.abc import Iterable
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import regex
 
+from helpers.sampling import batched
 from helpers.tokens.vocabulary import Vocabulary
 
 
@@ -18,8 +19,7 @@ class Rules:
         self.taken = set(base.spellings)
         self.kept: set[bytes] = set()
         pairs: set[tuple[int, int]] = set()
-        stream = iter(keep)
-        while batch := list(islice(stream, 1000)):
+        for batch in batched(keep):
             pairs.update(pair for ids in base.encode(batch) for pair in pairwise(ids))
             if not base.byte_level:  # a new character would replace its fallback bytes
                 self.kept.update(character.encode() for character in set("".join(batch)))

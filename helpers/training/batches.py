@@ -2,27 +2,31 @@
 
 import tempfile
 from collections.abc import Iterable
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 
+from helpers.conversations import rendered
 from helpers.errors import VocabError
+from helpers.sampling import batched
+from helpers.tokens.encoding import added_start, encode
 
 
 def pack(tokenizer: Any, documents: Iterable[str]) -> np.ndarray:
     """All documents as one array of ids, each framed as in pretraining and ended by EOS.
 
-    The array is mapped from a temporary file, so it may be larger than memory. Text that spells
-    a special token stays text.
+    The array is mapped from a temporary file, so it may be larger than memory. A document that
+    spells its own BOS or EOS does not get a second.
     """
-    end = [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
-    stream = iter(documents)
+    start, eos, eos_id = added_start(tokenizer), tokenizer.eos_token, tokenizer.eos_token_id
     with tempfile.TemporaryFile() as file:
-        while batch := list(islice(stream, 256)):
-            for ids in tokenizer(batch, split_special_tokens=True, verbose=False)["input_ids"]:
-                file.write(np.array(ids if ids[-1:] == end else ids + end, np.int32).tobytes())
+        for batch in batched(rendered(document, tokenizer) for document in documents):
+            for text, ids in zip(batch, encode(tokenizer, batch), strict=True):
+                ended = not eos or (text.rstrip().endswith(eos) and eos_id in ids)
+                before = [] if ids[:1] == start else start
+                after = [] if ended else [eos_id]
+                file.write(np.array(before + ids + after, np.int32).tobytes())
         if not file.tell():
             raise VocabError("There is no text to train on; give at least one document.")
         file.flush()

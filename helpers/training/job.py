@@ -19,6 +19,7 @@ from helpers.errors import VocabError
 from helpers.folders import check_target, saved_work, write_json
 from helpers.models import Model, best_device, load_model
 from helpers.names import Name
+from helpers.sampling import MAX_BYTES, thinned
 from helpers.tokens.vocabulary import Vocabulary, load_tokenizer
 from helpers.training import processes
 from helpers.training.batches import pack
@@ -27,6 +28,8 @@ from helpers.training.replay import sampled_replay
 from helpers.training.trainer import train_stages
 
 Say = Callable[[str], None]
+# Only as much of a corpus is tokenised as the plan could read, with a wide margin.
+_BYTES_A_TOKEN = 32
 
 
 def train_checkpoint(
@@ -63,17 +66,19 @@ def train_into(
     progress = say is not None and processes.is_main()
     tell = say if say and progress else lambda line: None
     tokenizer, expansion = load_tokenizer(source.folder), Expansion.read(source.folder)
-    target = pack(tokenizer, corpus.train())
-    original = None if replay is None else pack(tokenizer, replay.train())
+    sizes = [sum(len(d.encode()) for d in text.documents()) for text in (corpus, replay) if text]
     model = load_model(source.folder, device=best_device())
     new_ids = expansion.layout.new_ids if expansion else ()
     stages, batches = plan.resolve(model, bool(new_ids))
     batches.split(processes.count())
+    per_step = batches.size * batches.length
+    steps = sum(stage.steps for stage in stages)
+    enough = max(MAX_BYTES, _BYTES_A_TOKEN * steps * per_step)
+    target = pack(tokenizer, thinned(corpus.train(), enough / sizes[0]))
+    original = pack(tokenizer, thinned(replay.train(), enough / sizes[1])) if replay else None
     settings = {"stages": list(map(asdict, stages)), "batches": asdict(batches), "seed": seed}
     if _claim(saved, _fingerprint(model, settings, target, original)):
         tell(f"Resuming from the checkpoints in {saved}.")
-    per_step = batches.size * batches.length
-    steps = sum(stage.steps for stage in stages)
     tell(f"Training for {steps:,} steps of {per_step:,} tokens on the {model.device.type}.")
     replayed = round(sum(stage.steps * stage.replay for stage in stages) * per_step)
     if original is None and replayed:

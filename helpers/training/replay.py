@@ -7,7 +7,10 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from helpers.models import Model, continue_ids, start_id
+from helpers.conversations import Conversation, rendered
+from helpers.models import Model, context_length
+from helpers.tokens.encoding import encode, start_id
+from helpers.writing import continue_ids
 
 MAX_TOKENS = 2_000_000
 
@@ -29,15 +32,26 @@ def sampled_replay(
     """
     rows = len(model.get_output_embeddings().weight)
     banned = [*new_ids, *range(len(tokenizer), rows)]
-    start, wanted = start_id(tokenizer), min(tokens, MAX_TOKENS)
-    end = tokenizer.eos_token_id
+    openings, wanted = _openings(tokenizer), min(tokens, MAX_TOKENS)
+    # A chat model's EOS may end only a turn, and the turns that follow are what must be kept.
+    end = None if tokenizer.chat_template else tokenizer.eos_token_id
     ids: list[int] = []
     torch.manual_seed(seed)
     with tqdm(total=wanted, desc="sampling replay", unit="token", disable=not progress) as bar:
-        while len(ids) < wanted:
-            prompts = torch.full((min(64, (wanted - len(ids)) // length + 1), 1), start)
-            for row in continue_ids(model, end, prompts, length - 1, banned=banned):
-                text = tokenizer.decode(row, clean_up_tokenization_spaces=False)
-                ids += [start, *tokenizer.encode(text, add_special_tokens=False)]
-            bar.update(min(len(ids), wanted) - bar.n)
+        for number, opening in enumerate(openings, 1):
+            count = max(1, context_length(model, len(opening) + length - 1) - len(opening))
+            while (missing := wanted * number // len(openings) - len(ids)) > 0:
+                prompts = torch.tensor([opening] * min(64, missing // (len(opening) + count) + 1))
+                for row in continue_ids(model, end, prompts, count, banned=banned):
+                    text = tokenizer.decode(row, clean_up_tokenization_spaces=False)
+                    ids += [*opening, *tokenizer.encode(text, add_special_tokens=False)]
+                bar.update(min(len(ids), wanted) - bar.n)
     return np.array(ids, np.int32)
+
+
+def _openings(tokenizer: Any) -> list[list[int]]:
+    """An empty document; and for a chat model, its template up to the user's first word, from
+    where it writes both sides of a conversation."""
+    chat = rendered(Conversation.of([{"role": "user", "content": "\0"}], "replay"), tokenizer)
+    (turn,) = encode(tokenizer, [chat.partition("\0")[0].rstrip(" ")])
+    return [[start_id(tokenizer)], *([turn] if turn else [])]

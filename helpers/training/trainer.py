@@ -2,7 +2,8 @@
 
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import load_file
+from torch.utils.serialization import config as serialization
 from tqdm import tqdm
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
 from helpers.errors import VocabError
 from helpers.folders import read_json
-from helpers.models import Model
+from helpers.models import Model, computes_in_bf16
 from helpers.training import processes
 from helpers.training.batches import Mixture
 from helpers.training.objective import Objective
@@ -91,23 +93,31 @@ def _finish(trainer: Any, folder: Path, batches: Batches) -> list[dict[str, Any]
     if final := whole.get(trainer.args.max_steps):
         trainer.model.load_state_dict(load_file(final / "model.safetensors"))
         return read_json(final / "trainer_state.json")["log_history"]
-    model = trainer.model.model
-    if batches.recompute:
-        model.gradient_checkpointing_enable({"use_reentrant": False})
-    try:
+    # The checksum is half of a save's time, and torch.load ignores it.
+    unsummed = serialization.patch("save.compute_crc32", False)  # type: ignore[attr-defined]
+    with unsummed, _recomputing(trainer.model.model) if batches.recompute else nullcontext():
         trainer.train(resume_from_checkpoint=str(whole[max(whole)]) if whole else None)
-    finally:
-        if batches.recompute:
-            model.gradient_checkpointing_disable()
     return trainer.state.log_history
+
+
+@contextmanager
+def _recomputing(model: Model) -> Iterator[None]:
+    if not model.supports_gradient_checkpointing:
+        raise VocabError(f"{type(model).__name__} cannot recompute; lower --micro-batch instead.")
+    # conda-forge's transformers has only the older name, and PyPI's warns about it.
+    name = "activation" if hasattr(model, "activation_checkpointing_enable") else "gradient"
+    getattr(model, f"{name}_checkpointing_enable")({"use_reentrant": False})
+    try:
+        yield
+    finally:
+        getattr(model, f"{name}_checkpointing_disable")()
+        model.disable_input_require_grads()  # a hook that enabling adds, and disabling leaves
 
 
 def _arguments(
     model: Model, stage: Stage, batches: Batches, seed: int, folder: Path, save: bool
 ) -> Any:
-    device = model.device.type
     micro, accumulation = batches.split(processes.count())
-    sixteen_bit = any(parameter.element_size() == 2 for parameter in model.parameters())
     arguments = TrainingArguments(
         str(folder),
         max_steps=stage.steps,
@@ -117,8 +127,8 @@ def _arguments(
         lr_scheduler_type="cosine_with_min_lr",
         lr_scheduler_kwargs={"min_lr_rate": 0.1},
         warmup_steps=int(stage.warmup * stage.steps),
-        use_cpu=device == "cpu",
-        bf16=torch.cuda.is_bf16_supported() if device == "cuda" else sixteen_bit,
+        use_cpu=model.device.type == "cpu",
+        bf16=computes_in_bf16(model),
         seed=seed,
         logging_steps=1,
         logging_nan_inf_filter=False,
@@ -136,7 +146,7 @@ def _arguments(
 
 
 class _Watch(TrainerCallback):
-    """Show progress, and stop at the first step that is not finite, before it can be saved."""
+    """Show progress, stop before a step that is not finite is saved, and mark whole saves."""
 
     def __init__(self, stage: Stage, bar: tqdm) -> None:
         self.stage, self.bar = stage, bar
@@ -151,6 +161,10 @@ class _Watch(TrainerCallback):
             )
         self.bar.set_postfix(loss=f"{float(logs['loss']):.3f}", refresh=False)
         self.bar.update(state.global_step - self.bar.n)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # A finished stage never resumes, and the optimizer is two thirds of a checkpoint.
+        args.save_only_model = state.global_step == state.max_steps
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         processes.wait_for_all()

@@ -145,6 +145,16 @@ def test_a_word_added_with_add_tokens(out):
     assert "Bác" in fault.found and "今天" not in fault.found
 
 
+def test_a_class_that_replaces_the_files_pre_tokenizer(out):
+    helpers.expand_checkpoint(
+        "tiny", helpers.grow_tokenizer("tiny", words=["，我"]).vocabulary, out
+    )
+    assert found(out) == set()
+    with edit_json(out / "tokenizer_config.json") as config:  # GPT-2 splits after punctuation
+        config |= {"tokenizer_class": "GPT2Tokenizer", "unk_token": config["eos_token"]}
+    assert found(out) == {"loader-splits"}
+
+
 def test_a_special_token_named_only_in_the_config(copy):
     with edit_json(copy / "tokenizer_config.json") as config:
         config["pad_token"] = "<pad>"

@@ -130,6 +130,8 @@ def test_parameter_types():
     check_parameters(["", defaults, "# Parameters\nuntie = True\nshare = 0\n"])
     with pytest.raises(VocabError, match="'untie' must be bool"):
         check_parameters(["", defaults, '# Parameters\nuntie = "false"\n'])
+    with pytest.raises(VocabError, match=r"share = .* is not a usable parameter"):
+        check_parameters(["", defaults, "# Parameters\nshare = float('nan')\n"])
 
 
 @pytest.mark.parametrize("number", LESSONS)

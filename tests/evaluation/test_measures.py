@@ -4,6 +4,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from architectures import ARCHITECTURES, build
 
 import helpers
 from helpers import VocabError
@@ -18,8 +19,9 @@ def tiny():
     return helpers.load_model("tiny"), helpers.load_tokenizer("tiny")
 
 
-def test_bits_match_transformers_own_loss_whatever_the_padding(tiny):
-    model, tokenizer = tiny
+@pytest.mark.parametrize("name", ["tiny", *ARCHITECTURES])
+def test_bits_match_transformers_own_loss_whatever_the_padding(tiny, name):
+    model, tokenizer = tiny if name == "tiny" else (build(name), tiny[1])
     texts = ["a", "今天天气怎么样？", "The state of the Union is strong."]
     for text, bits in zip(texts, text_bits(model, tokenizer, texts), strict=True):
         ids = torch.tensor([tokenizer.encode(text)])
@@ -90,6 +92,22 @@ def test_bad_task_lines(tmp_path, line):
 def test_answers_and_ties(tiny):
     pair = ("the United States", "the United Stqtes")
     assert answers(*tiny, [Item(pair, 0), Item(pair, 1), Item(("a", "a"), 0)]).tolist() == [1, 0, 0]
+
+
+def test_skipping_what_choices_share_changes_no_answer(tiny, english):
+    items = continuation_task(english, limit=40)
+    bits = text_bits(*tiny, [text for item in items for text in item.texts]).reshape(-1, 2)
+    assert answers(*tiny, items).tolist() == (bits[:, 0] < bits[:, 1]).tolist()
+    long = [Item((english[0] * 3 + " the United" + a, english[0] * 3 + " the United" + b), 0)
+            for a, b in ((" States", " Stqtes"), (" Stqtes", " States"))]  # fmt: skip
+    assert answers(*tiny, long).tolist() == [1, 0]
+
+
+def test_a_models_own_generation_settings_change_no_sample(tiny):
+    model = helpers.load_model("tiny")
+    model.generation_config.update(min_p=0.9, no_repeat_ngram_size=1, num_beams=2)
+    assert helpers.generate(model, tiny[1], "The") == helpers.generate(*tiny, "The")
+    assert model.generation_config.num_beams == 2
 
 
 def test_the_built_task_needs_context_to_solve(tiny, english):

@@ -102,6 +102,13 @@ def test_what_each_stage_moves_among_old_weights(trains, moved):
     assert not torch.equal(after["lm_head.weight"][NEW], before["lm_head.weight"][NEW])
 
 
+def test_merging_lora_leaves_a_tied_model_tied():
+    model = small_model("llama", tie_word_embeddings=True)
+    helpers.train_stages(model, [Stage("lora", 1, 1e-2, 1e-2)], IDS, new_ids=NEW, batches=SMALL)
+    assert model.config.tie_word_embeddings
+    assert model.lm_head.weight is model.model.embed_tokens.weight
+
+
 def test_steadied_rows_by_hand():
     matrix = torch.nn.Parameter(torch.zeros(3, 1))
     optimizer = torch.optim.AdamW([matrix], lr=0.1)
@@ -120,6 +127,15 @@ def test_saving_memory_changes_nothing(batches):
     np.testing.assert_allclose(*results, rtol=1e-4)
 
 
+def test_recomputing_leaves_no_trace(recwarn):
+    model = small_model("llama")
+    batches = Batches(4, 16, recompute=True)
+    helpers.train_stages(model, [Stage("lora", 1, 1e-3, 1e-3)], IDS, new_ids=NEW, batches=batches)
+    assert not model.requires_grad_(False)(torch.tensor([[1]])).logits.requires_grad
+    assert not hasattr(model, "peft_config")
+    assert not [each for each in recwarn if "checkpointing" in str(each.message)]
+
+
 def test_replay_share_is_exact_and_stages_see_fresh_text():
     target, original = np.arange(1000), -np.arange(1, 1001)
     first = Mixture(target, original, 0.2, 50, 10)
@@ -129,12 +145,6 @@ def test_replay_share_is_exact_and_stages_see_fresh_text():
     assert len(set(starts)) == 100
 
 
-def test_documents_are_framed_and_spelt_special_tokens_stay_text():
-    ids = helpers.pack(helpers.load_tokenizer("tiny"), ["a<|end_of_text|>", "b"]).tolist()
-    assert [id_ for id_ in ids if id_ >= 2040] == [2040, 2041, 2040, 2041]
-    assert (ids[0], ids[-1]) == (2040, 2041)
-
-
 def test_sampled_replay_is_the_base_models_own(growth, layout):
     base = helpers.load_model("tiny")
     loud = helpers.expand_model(base, layout, "standard_normal")  # its new rows would always win
@@ -142,6 +152,14 @@ def test_sampled_replay_is_the_base_models_own(growth, layout):
     text = growth.tokenizer.decode(ids, skip_special_tokens=True)
     assert len(ids) >= 600 and " the " in text
     assert helpers.bits_per_byte(base, helpers.load_tokenizer("tiny"), text) < 2.5
+
+
+def test_half_of_a_chat_models_samples_open_a_conversation():
+    tokenizer = helpers.load_tokenizer("tiny")
+    tokenizer.chat_template = "{% for m in messages %}[{{ m.role }}] {{ m.content }}{% endfor %}"
+    ids = sampled_replay(helpers.load_model("tiny"), tokenizer, [], 600, 32)
+    plain, chat = tokenizer.decode(ids[:290]), tokenizer.decode(ids[290:])
+    assert "[user]" not in plain and chat.count("[user]") >= 8
 
 
 def test_plans():

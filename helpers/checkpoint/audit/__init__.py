@@ -32,7 +32,7 @@ def audit(model: Name, base: Name | None = None) -> list[Finding]:
     findings += tokenizer.check_files(checkpoint.folder, vocabulary)
     findings += tokenizer.check_tokens(suspects)
     if not checkpoint.native:
-        findings += tokenizer.check_loader(checkpoint.folder, vocabulary)
+        findings += tokenizer.check_loader(checkpoint.folder, suspects)
         findings += tokenizer.check_special_ids(checkpoint, vocabulary)
     if structure:
         findings += _check_sizes(checkpoint, structure, suspects)

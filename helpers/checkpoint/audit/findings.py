@@ -44,6 +44,8 @@ _ADVICE = {
                    "Delete the file, or the stale entry."),
     "loader-disagrees": ("Ids differ between loaders, and a token that only one has lacks a row.",
                          "Load and save the tokenizer once, then expand the model to fit it."),
+    "loader-splits": ("Under AutoTokenizer no text produces them, whatever the file says.",
+                      "Set tokenizer_class to PreTrainedTokenizerFast, which obeys the file."),
     "tie": ("Loaders tie or invent the head, and the real one is lost.",
             "Set tie_word_embeddings to true only if one matrix serves as both."),
 }

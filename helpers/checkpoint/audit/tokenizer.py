@@ -12,6 +12,7 @@ from helpers.checkpoint.folder import Checkpoint
 from helpers.errors import VocabError
 from helpers.folders import read_json
 from helpers.tokens import sentencepiece
+from helpers.tokens.encoding import encode
 from helpers.tokens.files import CONFIG, MAIN, SENTENCEPIECE, auto_tokenizer, renumber
 from helpers.tokens.vocabulary import Vocabulary
 
@@ -80,8 +81,10 @@ def check_tokens(suspects: Suspects) -> Iterator[Finding]:
         yield finding("round-trip", f"Added tokens that decode wrongly: {suspects.name(garbled)}.")
 
 
-def check_loader(folder: Path, vocabulary: Vocabulary) -> Iterator[Finding]:
-    """`AutoTokenizer` adds whatever special tokens its class or its config names."""
+def check_loader(folder: Path, suspects: Suspects) -> Iterator[Finding]:
+    """`AutoTokenizer` adds whatever special tokens its class or its config names, and a model's
+    own class puts its own pre-tokenizer in place of the file's."""
+    vocabulary = suspects.vocabulary
     try:
         loaded = auto_tokenizer(folder)
     except VocabError as error:
@@ -91,6 +94,11 @@ def check_loader(folder: Path, vocabulary: Vocabulary) -> Iterator[Finding]:
     if differing := sorted(ours.items() ^ loaded.get_vocab().items()):
         what = f"{name} and {MAIN} disagree on whether {differing[0][0]!r} is id {differing[0][1]}."
         yield finding("loader-disagrees", what)
+    elif suspects.layout and suspects.ids and vocabulary.byte_level:
+        texts = [str(vocabulary.tokens[id_]) for id_ in suspects.ids]
+        both = zip(suspects.ids, vocabulary.encode(texts), encode(loaded, texts), strict=True)
+        split = [id_ for id_, by_file, by_class in both if by_file == [id_] != by_class]
+        yield from suspects.report("loader-splits", split, f"New tokens that {name} cuts apart")
 
 
 def check_special_ids(checkpoint: Checkpoint, vocabulary: Vocabulary) -> Iterator[Finding]:

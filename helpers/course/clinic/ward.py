@@ -9,12 +9,13 @@ import numpy as np
 import torch
 
 from helpers.checkpoint.memory import expand_model
-from helpers.corpus import Corpus, sample
+from helpers.corpus import Corpus
 from helpers.evaluation.efficiency import count_tokens
 from helpers.evaluation.generation import generate
 from helpers.evaluation.likelihood import bits_per_byte
 from helpers.folders import read_json, write_json
 from helpers.models import Model, load_model
+from helpers.sampling import sample
 from helpers.tokens.grow import grow_tokenizer
 from helpers.tokens.layout import Layout
 from helpers.tokens.vocabulary import Vocabulary, load_tokenizer
