@@ -68,7 +68,7 @@ def test_a_hub_data_set_is_streamed(tmp_path, monkeypatch):
         ("a.jsonl", b'{"messages": [{"role": "user", "content": [1]}]}', "not plain text"),
         ("a.jsonl", b'{"text": "a"', "line 1 is not one JSON record"),
         ("a.jsonl", b'{"text": "\\ud83d"}', "line 1 is not one JSON record"),
-        ("a.txt.gz", gzip.compress(LINES.encode())[:-9], "cannot be read"),
+        ("a.txt.gz", gzip.compress(LINES.encode(), mtime=0)[:-9], "cannot be read"),
         ("a.parquet", b"PAR1", "not a whole Parquet file"),
         ("a.csv", b"a,b", "unknown format"),
     ],
