@@ -22,9 +22,12 @@ RECORDS = "".join(json.dumps({"body": text, "id": 1}) + "\n" for text in DOCUMEN
         ("A.TXT", LINES.replace("\n", "\r\n \r\n").encode("utf-8-sig")),
         ("a.txt", LINES.replace("\n", "\r").rstrip().encode()),
         ("no-ending", LINES.encode()),
-        ("a.txt.GZ", gzip.compress(LINES.encode("utf-8-sig"))),
+        ("a.txt.GZ", gzip.compress(LINES.encode("utf-8-sig"), mtime=0)),
         ("a.jsonl", RECORDS.encode() + b'{"body": null}\n'),
-        ("a.JSONL.gz", gzip.compress(RECORDS.replace("\n", "\r\n\r\n").encode("utf-8-sig"))),
+        (
+            "a.JSONL.gz",
+            gzip.compress(RECORDS.replace("\n", "\r\n\r\n").encode("utf-8-sig"), mtime=0),
+        ),
     ],
 )
 def test_files_as_people_save_them(tmp_path, name, data):
