@@ -49,6 +49,7 @@ def load_model(name: Name, *, device: str | torch.device = "cpu") -> Model:
         raise VocabError(f"{name} does not load as a causal language model: {cause}") from error
     if missing := sorted(found["missing_keys"]):  # transformers would fill these at random
         raise VocabError(f"{name} lacks the tensor {missing[0]}; fetch the checkpoint again.")
+    model.loss_type = model.loss_type or "ForCausalLM"  # the default, which GPT-2 warns of using
     return model.to(device).eval()
 
 

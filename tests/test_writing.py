@@ -1,5 +1,6 @@
 import pytest
 import torch
+from architectures import ARCHITECTURES, build
 
 import helpers
 from helpers.writing import continue_ids
@@ -14,7 +15,7 @@ def test_ids_are_drawn_with_the_models_probabilities(top_k):
     if top_k:
         logits[logits < logits.topk(top_k).values[-1]] = -torch.inf
     torch.manual_seed(0)
-    rows = continue_ids(model, None, torch.tensor([prompt] * 4000), 1, top_k=top_k, banned=banned)
+    rows = continue_ids(model, None, [prompt] * 4000, 1, top_k=top_k, banned=banned)
     seen = torch.bincount(torch.tensor(rows)[:, 0], minlength=len(logits)) / len(rows)
     assert not seen[logits.isinf()].any()
     torch.testing.assert_close(seen, logits.softmax(0), atol=0.02, rtol=0)
@@ -24,4 +25,11 @@ def test_a_broken_model_is_named():
     model = helpers.load_model("tiny")
     model.lm_head.weight.data[5] = torch.nan
     with pytest.raises(helpers.VocabError, match="not finite"):
-        continue_ids(model, None, torch.tensor([[1]]), 1)
+        continue_ids(model, None, [[1]], 1)
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_prompts_of_different_lengths_do_not_affect_each_other(name):
+    model, prompts = build(name).float().eval(), [[5], [9, 8, 7, 6, 5], [30, 31]]
+    alone = [continue_ids(model, None, [prompt], 4, top_k=1)[0] for prompt in prompts]
+    assert continue_ids(model, None, prompts, 4, top_k=1) == alone

@@ -10,28 +10,10 @@ from torch import Tensor
 
 from helpers.calibration.reader import Reader
 from helpers.calibration.text import Stream
-from helpers.tokens.layout import Layout
-from helpers.writing import continue_ids
 
 _WINDOWS, _LENGTH = 8, 32
 _BATCH, _GUARDS, _LABELS = 512, 64, 32
 _CAPACITY = 1 << 16
-_MARGIN = 4.0  # nats by which a guard's old logits are understated, to cover text unlike the guards
-
-
-def guard_states(reader: Reader, layout: Layout, end: int | None) -> tuple[Tensor, Tensor]:
-    """States from the model's own writing, wherever no new token could have come next.
-
-    Without them, nothing would hold the new logits down outside the corpus's language.
-    """
-    prompts = torch.full((32, 1), reader.start)
-    padding = range(layout.old_size, len(reader.head.weight))
-    rows = continue_ids(reader.model, end, prompts, _LENGTH + 1, banned=padding)
-    ids = np.array([row + [-1] * (_LENGTH + 1 - len(row)) for row in rows])
-    states, totals = reader.last_states(ids[:, :-1].clip(0))
-    clear = ~np.isin(ids[:, 1:].ravel(), [-1, *(each[0] for each in layout.pieces if each)])
-    kept = torch.from_numpy(clear)
-    return states[kept], totals[kept] - _MARGIN
 
 
 class Regression:

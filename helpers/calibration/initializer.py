@@ -18,17 +18,20 @@ from tqdm import tqdm
 
 from helpers.calibration.budget import Budget
 from helpers.calibration.fit import Fit
-from helpers.calibration.head import Regression, guard_states
+from helpers.calibration.guards import guard_states
+from helpers.calibration.head import Regression
 from helpers.calibration.reader import Reader
 from helpers.calibration.text import Stream
+from helpers.conversations import rendered
 from helpers.errors import VocabError
 from helpers.models import Model, best_device, load_model
 from helpers.names import Name
 from helpers.rows.initializers import INITIALIZERS, NewRows, OldRows
-from helpers.sampling import MAX_BYTES, batched, sample
+from helpers.sampling import MAX_BYTES, sample
 from helpers.tokens.encoding import start_id
 from helpers.tokens.layout import Layout
 from helpers.tokens.vocabulary import TokenizerLike, Vocabulary
+from helpers.training.batches import pack
 
 
 class Calibrated:
@@ -59,17 +62,17 @@ class Calibrated:
         self.model, self.budget = model, budget or Budget()
         self.saved, self.progress = saved, progress
         self.steps: int | None = None
-        self.tokenizers = Vocabulary.of(old_tokenizer), Vocabulary.of(new_tokenizer)
-        self.texts = sample(texts, MAX_BYTES, max_chars=10_000)
-        tokenizer = self.tokenizers[0].tokenizer()
-        self.start, self.end = start_id(tokenizer), tokenizer.eos_token_id
+        old, new = Vocabulary.of(old_tokenizer), Vocabulary.of(new_tokenizer)
+        self.tokenizer, self.sizes = old.tokenizer(), (len(old), len(new))
+        grown = new.tokenizer(inherit=old)  # a bare tokenizer.json names no EOS and no template
+        documents = (rendered(text, grown) for text in texts)
+        self.ids = pack(grown, sample(documents, MAX_BYTES, max_chars=10_000))
 
     def __call__(self, layout: Layout, old: OldRows, seed: int) -> NewRows:
         began = perf_counter()
-        if tuple(map(len, self.tokenizers)) != (layout.old_size, layout.new_size):
+        if self.sizes != (layout.old_size, layout.new_size):
             raise VocabError("Calibrated was given other tokenizers than those of this expansion.")
-        ids = self._encode(layout)
-        if not np.isin(ids, layout.new_ids).any():
+        if not np.isin(self.ids, layout.new_ids).any():
             if layout.new_ids:
                 warnings.warn(
                     "No new token is in the corpus, so none was calibrated.", stacklevel=2
@@ -80,11 +83,11 @@ class Calibrated:
         rows = INITIALIZERS["asymmetric"](layout, replace(old, tied=False), seed)
         inputs, head = torch.cat(list(rows.inputs)), torch.cat(list(rows.head))
         bias = None if rows.bias is None else torch.cat(list(rows.bias))
-        file = self._file(ids, inputs, old.tied, seed)
+        file = self._file(inputs, old.tied, seed)
         if file and file.exists():
             fitted = load_file(file)
         else:
-            fitted = self._fit(layout, ids, inputs, None if old.tied else head, bias, seed, began)
+            fitted = self._fit(layout, inputs, None if old.tied else head, bias, seed, began)
             if file:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 save_file(fitted, file.with_suffix(".part"))
@@ -92,25 +95,16 @@ class Calibrated:
         self.steps = int(fitted["steps"])
         return NewRows(fitted["inputs"], fitted["head"], bias)
 
-    def _encode(self, layout: Layout) -> np.ndarray:
-        """The texts in new ids. The marks between them are the old tokenizer's, since a new one
-        may be a bare tokenizer.json that names none."""
-        marks = dict.fromkeys([self.end, self.start])
-        between = [layout.old_to_new[id_] for id_ in marks if id_ is not None]
-        encoded = (ids for batch in batched(self.texts) for ids in self.tokenizers[1].encode(batch))
-        return np.fromiter((id_ for ids in encoded for id_ in (*between, *ids)), int)
-
-    def _file(self, ids: np.ndarray, inputs: Tensor, tied: bool, seed: int) -> Path | None:
+    def _file(self, inputs: Tensor, tied: bool, seed: int) -> Path | None:
         if self.saved is None:
             return None
         settings = repr((self.budget, tied, seed)).encode()
-        digest = hashlib.sha256(settings + ids.tobytes() + inputs.numpy().tobytes())
+        digest = hashlib.sha256(settings + self.ids.tobytes() + inputs.numpy().tobytes())
         return self.saved / f"calibrated-{digest.hexdigest()[:16]}.rows"
 
     def _fit(
         self,
         layout: Layout,
-        ids: np.ndarray,
         inputs: Tensor,
         head: Tensor | None,
         bias: Tensor | None,
@@ -123,8 +117,8 @@ class Calibrated:
         with ExitStack() as undo, torch.no_grad(), torch.random.fork_rng([]):
             undo.callback(model.train, model.training)
             torch.manual_seed(seed)
-            reader = Reader(model.eval(), layout.old_size, self.start)
-            stream, guards = Stream(ids, layout), guard_states(reader, layout, self.end)
+            reader = Reader(model.eval(), layout.old_size, start_id(self.tokenizer))
+            stream, guards = Stream(self.ids, layout), guard_states(reader, layout, self.tokenizer)
 
             def fresh() -> Fit:
                 stream.rng = np.random.default_rng(seed)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from helpers.models import Model
+from helpers.products import fast_inference
 
 
 class _Enough(Exception):
@@ -52,7 +53,6 @@ class Reader:
         self._run(slots, rows, [layer.register_forward_hook(keep) for layer in self.layers])
         return torch.stack(states).float()
 
-    @torch.no_grad()
     def last_states(self, slots: np.ndarray, rows: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """What the head reads, [N * T, d], and the log-sum-exp of the old tokens' logits."""
         seen: list[Tensor] = []
@@ -61,8 +61,9 @@ class Reader:
             seen.append(args[0][:, 1:].flatten(0, 1))
             raise _Enough
 
-        self._run(slots, rows, [self.head.register_forward_pre_hook(keep)])
-        totals = [self.finish(self.head(part).float()).logsumexp(-1) for part in seen[0].split(256)]
+        with fast_inference(self.model):
+            self._run(slots, rows, [self.head.register_forward_pre_hook(keep)])
+            totals = [self.finish(self.head(h).float()).logsumexp(-1) for h in seen[0].split(256)]
         return seen[0].float(), torch.cat(totals)
 
     def finish(self, logits: Tensor) -> Tensor:

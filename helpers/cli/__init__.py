@@ -1,9 +1,12 @@
 """The `vocabx` command: argument parsing and printing only."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 from helpers.cli import commands
 from helpers.cli.parser import build_parser
@@ -19,6 +22,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             words[position] = flag.replace("_", "-") + equals + value
     arguments = build_parser().parse_args(words)
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
+    # Fresh memory for each large tensor costs a page fault every 4 KB, unless pages are huge.
+    if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # Importing torch and transformers makes a million lasting objects. At Python's own pace, and
+    # again at exit, searching them for cycles takes a third of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: commands.say(f"warning: {message}")

@@ -1,7 +1,8 @@
 """Samples from a model, and how fast it writes."""
 
-import time
 from collections.abc import Sequence
+from functools import partial
+from time import perf_counter
 from typing import Any
 
 import torch
@@ -13,19 +14,31 @@ from helpers.writing import continue_ids
 
 def generate(model: Model, tokenizer: Any, prompt: str, tokens: int = 32, *, seed: int = 0) -> str:
     """Up to `tokens` more tokens of text, each sampled from the 20 likeliest."""
-    room = context_length(model, 1024) - tokens - 1
-    ids = [start_id(tokenizer), *encode(tokenizer, [prompt])[0][-max(room, 1) :]]
-    torch.manual_seed(seed)
-    (more,) = continue_ids(model, tokenizer.eos_token_id, torch.tensor([ids]), tokens, top_k=20)
-    before, after = (tokenizer.decode(each, skip_special_tokens=True) for each in (ids, ids + more))
-    return after[len(before) :]
+    return _write(model, tokenizer, [prompt], tokens, seed)[0][0]
 
 
 def writing_speed(model: Model, tokenizer: Any, prompts: Sequence[str]) -> dict[str, Any]:
-    """Characters a second, one prompt at a time, and what was written."""
-    generate(model, tokenizer, prompts[0], 2)  # warm up
-    began = time.perf_counter()
-    samples = [{"prompt": p, "continuation": generate(model, tokenizer, p)} for p in prompts]
-    seconds = time.perf_counter() - began
-    whole = sum(len(each["continuation"].replace("\ufffd", "")) for each in samples)
+    """Characters a second for one prompt, and what was written.
+
+    The prompts are continued side by side, and each is charged the whole of every step it took.
+    """
+    _write(model, tokenizer, prompts, 2)  # warm up
+    began = perf_counter()
+    texts, steps = _write(model, tokenizer, prompts, 32)
+    seconds = (perf_counter() - began) * sum(steps) / max(steps)
+    whole = sum(len(text.replace("\ufffd", "")) for text in texts)
+    samples = [{"prompt": p, "continuation": t} for p, t in zip(prompts, texts, strict=True)]
     return {"characters_per_second": whole / seconds, "samples": samples}
+
+
+def _write(
+    model: Model, tokenizer: Any, prompts: Sequence[str], tokens: int, seed: int = 0
+) -> tuple[list[str], list[int]]:
+    """Each prompt's continuation, and how many tokens that has."""
+    room, start = max(1, context_length(model, 1024) - tokens - 1), start_id(tokenizer)
+    given = [[start, *ids[-room:]] for ids in encode(tokenizer, prompts)]
+    torch.manual_seed(seed)
+    rows = continue_ids(model, tokenizer.eos_token_id, given, tokens, top_k=20)
+    text = partial(tokenizer.decode, skip_special_tokens=True)
+    texts = [text(ids + more)[len(text(ids)) :] for ids, more in zip(given, rows, strict=True)]
+    return texts, list(map(len, rows))

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from helpers.errors import VocabError
 from helpers.models import Model, context_length
+from helpers.products import fast_inference
 from helpers.tokens.encoding import encode, start_id
 
 MAX_WINDOW = 1024
@@ -37,7 +38,6 @@ def text_bits(
     return ending_bits(model, [([start, *ids], 1) for ids in encode(tokenizer, texts)], progress)
 
 
-@torch.no_grad()
 def ending_bits(model: Model, texts: Sequence[Scored], progress: bool) -> np.ndarray:
     """-log2 of each text's probability given its context. A long one is read in windows."""
     size, rows = context_length(model, MAX_WINDOW), len(model.get_input_embeddings().weight)
@@ -48,9 +48,10 @@ def ending_bits(model: Model, texts: Sequence[Scored], progress: bool) -> np.nda
     budget = min(4096, (1 << 26) // rows)  # tokens a batch, which bounds the logits' memory
     bits, was_training = np.zeros(len(texts)), model.training
     model.eval()
-    with tqdm(
-        total=len(windows), desc="scoring", delay=2, leave=False, disable=not progress
-    ) as bar:
+    with (
+        fast_inference(model),
+        tqdm(total=len(windows), desc="scoring", delay=2, leave=False, disable=not progress) as bar,
+    ):
         while windows:
             count = max(1, budget // len(windows[0][1][0]))
             (numbers, batch), windows = zip(*windows[:count], strict=True), windows[count:]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from helpers.conversations import Conversation, rendered
 from helpers.errors import VocabError
 
 
@@ -35,3 +36,13 @@ def start_id(tokenizer: Any) -> int:
     if start is None:
         raise VocabError("The tokenizer names no BOS or EOS; set eos_token in its config.")
     return start
+
+
+def chat_opening(tokenizer: Any) -> list[int]:
+    """The chat template up to the user's first word, from where a model writes both sides of a
+    conversation. Nothing, if there is no template or it refuses a user's turn alone."""
+    try:
+        chat = rendered(Conversation.of([{"role": "user", "content": "\0"}], "a turn"), tokenizer)
+    except VocabError:
+        return []
+    return encode(tokenizer, [chat.partition("\0")[0].rstrip(" ")])[0]

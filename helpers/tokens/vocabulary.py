@@ -178,10 +178,10 @@ class Vocabulary:
     def write(self, folder: Path) -> None:
         tokenizer_files.write_files(folder, self.portable_files())
 
-    def tokenizer(self) -> Any:
+    def tokenizer(self, inherit: "Vocabulary | None" = None) -> Any:
         """The transformers tokenizer, as `AutoTokenizer` loads it after a save."""
         with tempfile.TemporaryDirectory() as folder:
-            self.write(Path(folder))
+            tokenizer_files.write_files(Path(folder), self.portable_files(inherit))
             return tokenizer_files.auto_tokenizer(Path(folder))
 
 

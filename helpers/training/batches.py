@@ -1,16 +1,19 @@
 """Pack documents into tokens, and mix target text with replay."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
 from helpers.conversations import rendered
 from helpers.errors import VocabError
 from helpers.sampling import batched
 from helpers.tokens.encoding import added_start, encode
+
+IGNORED = -100  # the label that transformers gives no loss
 
 
 def pack(tokenizer: Any, documents: Iterable[str]) -> np.ndarray:
@@ -39,6 +42,9 @@ class Mixture(torch.utils.data.Dataset):
     Replay windows are evenly spaced, so the share is exact over any stretch. Each text is
     visited in a seeded random order, and no window repeats before all have been seen. `seen`
     counts the windows of each text that earlier stages took.
+
+    `boilerplate` is a run of ids, such as a chat template's system prompt, that is read but not
+    learned past its first id: a model that meets it in every conversation starts to recite it.
     """
 
     def __init__(
@@ -50,11 +56,12 @@ class Mixture(torch.utils.data.Dataset):
         length: int,
         seed: int = 0,
         seen: tuple[int, int] = (0, 0),
+        boilerplate: Sequence[int] = (),
     ) -> None:
         if replay and original is None:
             raise VocabError(f"A replay share of {replay} needs text to replay; give some, or 0.")
         self.texts: list[Any] = [target, original]
-        self.length = length
+        self.length, self.boilerplate = length, np.array(boilerplate)
         self.source = np.diff(np.floor(np.arange(count + 1) * replay + 0.5)).astype(int)
         self.start = np.zeros(count, int)
         for source in np.unique(self.source):
@@ -70,6 +77,12 @@ class Mixture(torch.utils.data.Dataset):
 
     def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
         text = self.texts[self.source[index]]
-        positions = (self.start[index] + np.arange(self.length)) % len(text)
-        ids = torch.from_numpy(text[positions].astype(np.int64))
-        return {"input_ids": ids, "labels": ids}
+        run = len(self.boilerplate)  # one may begin before the window, or end after it
+        positions = (self.start[index] + np.arange(-run, self.length + run)) % len(text)
+        ids = text[positions].astype(np.int64)
+        labels, window = ids.copy(), slice(run, run + self.length)
+        if run:
+            for at in np.flatnonzero((sliding_window_view(ids, run) == self.boilerplate).all(1)):
+                labels[at + 1 : at + run] = IGNORED
+            labels[window][-1] = ids[window][-1]  # the mean loss of no labels is NaN
+        return {"input_ids": torch.tensor(ids[window]), "labels": torch.tensor(labels[window])}

@@ -20,6 +20,7 @@ from helpers.folders import check_target, saved_work, write_json
 from helpers.models import Model, best_device, load_model
 from helpers.names import Name
 from helpers.sampling import MAX_BYTES, thinned
+from helpers.tokens.encoding import chat_opening
 from helpers.tokens.vocabulary import Vocabulary, load_tokenizer
 from helpers.training import processes
 from helpers.training.batches import pack
@@ -92,6 +93,7 @@ def train_into(
         target,
         original,
         new_ids=new_ids,
+        boilerplate=chat_opening(tokenizer),
         batches=batches,
         seed=seed,
         checkpoints=saved,

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from helpers.models import Model
+from helpers.training.batches import IGNORED
 from helpers.training.new_rows import NewRows
 
 _BLOCK_LOGITS = {"cpu": 1 << 21}  # in cache on a processor; large enough to fill an accelerator
@@ -26,11 +27,15 @@ class Objective(nn.Module):
         self.lean = hasattr(model, "new_rows") and _head_is_plain(model)
 
     def forward(self, input_ids: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        if not self.lean:
-            return {"loss": self.model(input_ids=input_ids, labels=labels, use_cache=False).loss}
-        hidden = self.model.base_model(input_ids=input_ids, use_cache=False)[0]
-        head, rows = self.model.get_output_embeddings(), self.model.new_rows
-        return {"loss": _loss(hidden[:, :-1].flatten(0, 1), labels[:, 1:].flatten(), head, rows)}
+        scored = labels[:, 1:] != IGNORED
+        if self.lean:
+            hidden = self.model.base_model(input_ids=input_ids, use_cache=False)[0]
+            head, rows = self.model.get_output_embeddings(), self.model.new_rows
+            loss = _loss(hidden[:, :-1][scored], labels[:, 1:][scored], head, rows)
+        else:
+            loss = self.model(input_ids=input_ids, labels=labels, use_cache=False).loss
+        # Every label then weighs the same, however a step is split among passes and processes.
+        return {"loss": loss * scored.float().mean()}
 
     def state_dict(self, *_: Any, **__: Any) -> dict[str, Tensor]:  # type: ignore[override]
         return {name: p.detach() for name, p in self.named_parameters() if p.requires_grad}

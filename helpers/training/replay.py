@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from helpers.conversations import Conversation, rendered
 from helpers.models import Model, context_length
-from helpers.tokens.encoding import encode, start_id
+from helpers.tokens.encoding import chat_opening, start_id
 from helpers.writing import continue_ids
 
 MAX_TOKENS = 2_000_000
@@ -32,7 +31,8 @@ def sampled_replay(
     """
     rows = len(model.get_output_embeddings().weight)
     banned = [*new_ids, *range(len(tokenizer), rows)]
-    openings, wanted = _openings(tokenizer), min(tokens, MAX_TOKENS)
+    openings = [each for each in ([start_id(tokenizer)], chat_opening(tokenizer)) if each]
+    wanted = min(tokens, MAX_TOKENS)
     # A chat model's EOS may end only a turn, and the turns that follow are what must be kept.
     end = None if tokenizer.chat_template else tokenizer.eos_token_id
     ids: list[int] = []
@@ -40,18 +40,13 @@ def sampled_replay(
     with tqdm(total=wanted, desc="sampling replay", unit="token", disable=not progress) as bar:
         for number, opening in enumerate(openings, 1):
             count = max(1, context_length(model, len(opening) + length - 1) - len(opening))
-            while (missing := wanted * number // len(openings) - len(ids)) > 0:
-                prompts = torch.tensor([opening] * min(64, missing // (len(opening) + count) + 1))
-                for row in continue_ids(model, end, prompts, count, banned=banned):
-                    text = tokenizer.decode(row, clean_up_tokenization_spaces=False)
-                    ids += [*opening, *tokenizer.encode(text, add_special_tokens=False)]
+            goal = wanted * number // len(openings)
+            while (missing := goal - len(ids)) > 0:
+                # Some rows end early, and a few spare ones cost less than another round.
+                batch = [opening] * min(64, missing // (len(opening) + count) + 5)
+                for row in continue_ids(model, end, batch, count, banned=banned):
+                    if len(ids) < goal:
+                        text = tokenizer.decode(row, clean_up_tokenization_spaces=False)
+                        ids += [*opening, *tokenizer.encode(text, add_special_tokens=False)]
                 bar.update(min(len(ids), wanted) - bar.n)
     return np.array(ids, np.int32)
-
-
-def _openings(tokenizer: Any) -> list[list[int]]:
-    """An empty document; and for a chat model, its template up to the user's first word, from
-    where it writes both sides of a conversation."""
-    chat = rendered(Conversation.of([{"role": "user", "content": "\0"}], "replay"), tokenizer)
-    (turn,) = encode(tokenizer, [chat.partition("\0")[0].rstrip(" ")])
-    return [[start_id(tokenizer)], *([turn] if turn else [])]

@@ -47,6 +47,7 @@ def train_stages(
     original: np.ndarray | None = None,
     *,
     new_ids: Sequence[int] = (),
+    boilerplate: Sequence[int] = (),
     batches: Batches | None = None,
     seed: int = 0,
     checkpoints: Path | None = None,
@@ -55,12 +56,13 @@ def train_stages(
     """Train `model` in place, on its own device, on ids from `pack`; replay is from `original`.
 
     With `checkpoints`, the same call on the same starting model resumes from that folder.
+    `boilerplate` is a run of ids, such as a default system prompt, that is read but not learned.
     """
     batches = batches or Batches()
     mixtures, seen = [], (0, 0)
     for stage in stages:
-        count = stage.steps * batches.size
-        mixtures.append(Mixture(target, original, stage.replay, count, batches.length, seed, seen))
+        shape = stage.steps * batches.size, batches.length
+        mixtures.append(Mixture(target, original, stage.replay, *shape, seed, seen, boilerplate))
         seen = mixtures[-1].seen
     logs = []
     for number, (stage, mixture) in enumerate(zip(stages, mixtures, strict=True)):
@@ -133,7 +135,7 @@ def _arguments(
         logging_steps=1,
         logging_nan_inf_filter=False,
         save_strategy="steps" if save else "no",
-        save_steps=min(500, math.ceil(stage.steps / 4)),
+        save_steps=min(max(10, math.ceil(stage.steps / 4)), 500),
         save_total_limit=2,
         report_to="none",
         disable_tqdm=True,

@@ -6,6 +6,9 @@ from support import EMBED, HEAD, contents, move_specials_to_front, tensors
 import helpers
 from helpers import Budget, Calibrated, Plan, VocabError
 from helpers.calibration.fit import Fit
+from helpers.calibration.guards import guard_states
+from helpers.calibration.reader import Reader
+from helpers.conversations import Conversation
 from helpers.training.objective import Objective
 
 
@@ -83,6 +86,23 @@ def test_moved_ids_get_the_same_rows(expanded, chinese, tmp_path):
     assert all(torch.equal(first[name][2048:], second[name][2048:]) for name in (EMBED, HEAD))
 
 
+def test_conversations_are_read_through_the_old_template(growth, expanded):
+    old = helpers.load_tokenizer("tiny")
+    old.chat_template = "{% for m in messages %}[{{ m.role }}] {{ m.content }}{% endfor %}"
+    chat = Conversation.of([{"role": "user", "content": "中国"}], "here")
+    ids = Calibrated("tiny", old, expanded / "tokenizer.json", [chat]).ids
+    assert growth.tokenizer.decode(ids) == f"{old.bos_token}[user] 中国{old.eos_token}"
+
+
+def test_a_chat_model_is_guarded_inside_its_template_too(base, layout):
+    old = helpers.load_tokenizer("tiny")
+    old.chat_template = "{{ bos_token }}{% for m in messages %}We must {{ m.content }}{% endfor %}"
+    with torch.no_grad():
+        states, _ = guard_states(Reader(base, len(old), old.bos_token_id), layout, old)
+        opened = base.model(torch.tensor([old.encode("We must")])).last_hidden_state[0, -1]
+    assert (states - opened).abs().amax(1).min() < 1e-4
+
+
 def test_one_short_document_is_enough(base, grow):
     grown, steps = grow(base, Budget(4), ["中国"])
     assert steps == 4 and grown.lm_head.weight.isfinite().all()
@@ -106,11 +126,12 @@ def test_bad_arguments(base, layout):
 
 def test_a_stopped_run_resumes_without_calibrating_again(corpus_file, tmp_path, out, monkeypatch):
     def run(folder):
-        plan = Plan(["new_rows"], 3, replay_share=0, batch_size=2, length=16)
-        helpers.run("tiny", corpus_file, folder, new_tokens=50, plan=plan, eval_bytes=500)
+        plan = Plan(["new_rows"], 11, replay_share=0, batch_size=2, length=16)
+        options = {"new_tokens": 50, "budget": Budget(4), "eval_bytes": 500}
+        helpers.run("tiny", corpus_file, folder, plan=plan, **options)
 
     run(tmp_path / "whole")
-    forward, factors = Objective.forward, iter([1, torch.nan])
+    forward, factors = Objective.forward, iter([1] * 10 + [torch.nan])
     with monkeypatch.context() as patch:
         patch.setattr(
             Objective,

@@ -8,6 +8,7 @@ from architectures import ARCHITECTURES, build
 
 import helpers
 from helpers import VocabError
+from helpers.evaluation import generation
 from helpers.evaluation.exam import Exam, change
 from helpers.evaluation.likelihood import interval, text_bits
 from helpers.evaluation.tasks import Item, answers, continuation_task, read_task
@@ -108,6 +109,13 @@ def test_a_models_own_generation_settings_change_no_sample(tiny):
     model.generation_config.update(min_p=0.9, no_repeat_ngram_size=1, num_beams=2)
     assert helpers.generate(model, tiny[1], "The") == helpers.generate(*tiny, "The")
     assert model.generation_config.num_beams == 2
+
+
+def test_writing_speed_is_that_of_one_prompt(tiny, monkeypatch):
+    letter, clock = tiny[1].convert_tokens_to_ids("a"), iter([0, 8])
+    monkeypatch.setattr(generation, "continue_ids", lambda *_, **__: [[letter] * 32, [letter] * 3])
+    monkeypatch.setattr(generation, "perf_counter", lambda: next(clock))
+    assert generation.writing_speed(*tiny, ["One", "Two"])["characters_per_second"] == 32 / 8
 
 
 def test_the_built_task_needs_context_to_solve(tiny, english):

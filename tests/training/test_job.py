@@ -13,7 +13,7 @@ import helpers
 from helpers import Plan, VocabError
 from helpers.training.objective import Objective
 
-STAGES = ["new_rows:steps=4", "lora:steps=4", "everything:steps=4"]
+STAGES = ["new_rows:steps=4", "lora:steps=12", "everything:steps=4"]
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ def test_a_killed_run_resumes_to_the_same_bytes(train, trained, arguments, out):
 import os, sys
 from helpers.cli import main
 from helpers.training.objective import Objective
-forward, calls = Objective.forward, iter(range(6))
+forward, calls = Objective.forward, iter(range(15))
 def dying(self, input_ids, labels):
     return os._exit(9) if next(calls, None) is None else forward(self, input_ids, labels)
 Objective.forward = dying
@@ -83,16 +83,16 @@ main(sys.argv[1:])
 
 
 def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(train, out, monkeypatch):
-    forward, factors = Objective.forward, iter([1, 1, torch.nan])
+    forward, factors = Objective.forward, iter([1] * 11 + [torch.nan])
 
     def failing(self, input_ids, labels):
         return {"loss": forward(self, input_ids, labels)["loss"] * next(factors)}
 
     monkeypatch.setattr(Objective, "forward", failing)
-    with pytest.raises(VocabError, match=r"stopped at step 3.*not finite"):
-        train(out)
+    with pytest.raises(VocabError, match=r"stopped at step 12.*not finite"):
+        train(out, ["new_rows:steps=13"])
     last = max(out.rglob("checkpoint-*"))
-    assert last.name == "checkpoint-2"
+    assert last.name == "checkpoint-10"
     assert all(tensor.isfinite().all() for tensor in tensors(last).values())
     assert not (out / "config.json").exists()
 

@@ -6,6 +6,7 @@ import pytest
 
 import helpers
 from helpers import Corpus, Plan, VocabError
+from helpers.tokens.encoding import chat_opening
 
 BOS, EOS, TOOL = 2040, 2041, 2048
 TURNS = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "<tool>now", "id": 1}]
@@ -51,6 +52,7 @@ def test_a_chat_with_no_template_or_one_that_refuses_it(tokenizer, tmp_path):
     ids = helpers.pack(tokenizer, Corpus(path).documents())
     assert tokenizer.decode(ids[1:-1]) == "Hi\n<tool>now"
     tokenizer.chat_template = "{{ raise_exception('no users') }}"
+    assert chat_opening(tokenizer) == []  # so plain text can still be trained
     with pytest.raises(VocabError, match=r"refuses.*no users"):
         helpers.pack(tokenizer, Corpus(path).documents())
 

@@ -145,6 +145,34 @@ def test_replay_share_is_exact_and_stages_see_fresh_text():
     assert len(set(starts)) == 100
 
 
+def test_boilerplate_is_read_but_not_learned_wherever_a_window_cuts_it():
+    text = np.tile([7, 8, 9, 10, 8, 9, 11], 5)
+    wanted = np.tile([7, -100, -100, -100, 8, 9, 11], 5)
+    mixture = Mixture(text, None, 0, 7, 5, boilerplate=[7, 8, 9, 10])
+    for start, window in zip(mixture.start, mixture, strict=True):
+        assert window["input_ids"].tolist() == text[start : start + 5].tolist()
+        assert window["labels"].tolist() == [*wanted[start : start + 4], text[start + 4]]
+
+
+def test_boilerplate_costs_nothing_in_any_stage_or_split(layout):
+    ids = np.random.default_rng(0).integers(2300, size=64)
+    model = helpers.expand_model(helpers.load_model("tiny"), layout)
+    windows = torch.tensor(ids).view(4, 16)
+    logits = model(windows).logits[:, :-1].transpose(1, 2)
+    losses = torch.nn.functional.cross_entropy(logits, windows[:, 1:], reduction="none").detach()
+    losses[0, 2:11] = 0
+    for trains, micro in (("new_rows", 4), ("new_rows", 1), ("everything", 1)):
+        (log,) = helpers.train_stages(
+            copy.deepcopy(model),
+            [helpers.Stage(trains, 1, 1e-3, 1e-3)],
+            ids,
+            new_ids=layout.new_ids,
+            boilerplate=ids[2:12],
+            batches=helpers.Batches(4, 16, micro),
+        )
+        assert log.loss[0] == pytest.approx(float(losses.mean()), rel=1e-4)
+
+
 def test_sampled_replay_is_the_base_models_own(growth, layout):
     base = helpers.load_model("tiny")
     loud = helpers.expand_model(base, layout, "standard_normal")  # its new rows would always win

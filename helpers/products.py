@@ -1,0 +1,39 @@
+"""Faster matrix products for a frozen model on an x86 processor.
+
+PyTorch gives fp32 products to MKL, which is several times slower than memory allows when there are
+only a few rows, as in writing. oneDNN, which PyTorch also ships, is close to that limit.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from helpers.models import Model, scale_of
+
+AVAILABLE = (
+    torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+)
+
+
+@contextmanager
+def fast_inference(model: Model) -> Iterator[None]:
+    """No gradients; and where it pays, linear layers run in oneDNN. Only rounding differs."""
+    pays = AVAILABLE and scale_of(model) == "cpu" and not torch.is_autocast_enabled("cpu")
+    with torch.no_grad(), ExitStack() as undo:
+        for layer in model.modules() if pays else ():
+            plain = type(layer) in (nn.Linear, Conv1D) and "forward" not in vars(layer)
+            if plain and layer.weight.dtype == torch.float32:
+                layer.forward = partial(_linear, layer)
+                undo.callback(delattr, layer, "forward")
+        yield
+
+
+def _linear(layer: Any, inputs: Tensor) -> Tensor:
+    weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight  # GPT-2 stores [in, out]
+    # The operator that torch.compile emits for a linear layer on a processor.
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, layer.bias, "none", [], "")
