@@ -46,4 +46,5 @@ site: setup
 # Run the lessons in place, to refresh their committed outputs: make lessons ONLY=03
 lessons: setup
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter nbconvert --to notebook --execute --inplace \
-		--ExecutePreprocessor.record_timing=False notebooks/$(ONLY)*.ipynb
+		--ExecutePreprocessor.record_timing=False --CoalesceStreamsPreprocessor.enabled=True \
+		notebooks/$(ONLY)*.ipynb
