@@ -54,7 +54,8 @@ def test_the_chat_job_on_a_stand_in(corpus_file, tmp_path, monkeypatch):
     shutil.copy(corpus_file, "thai.txt")
     Path("markers.txt").write_text("<answer>\n</answer>\n")
     Path("chats.jsonl").write_text(blocks("chat.md", "json")[0])
-    assert [main(line[1:]) for line in commands("chat.md")] == [0, 0]
+    run, audit = (line[1:] for line in commands("chat.md"))
+    assert [main([*run, "--steps", "12"]), main(audit)] == [0, 0]
     exec(blocks("chat.md", "python")[0], scope := {})
     assert scope["tokenizer"].encode("<answer></answer>")[1:] == [4048, 4049]
 
