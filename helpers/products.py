@@ -26,11 +26,17 @@ def fast_inference(model: Model) -> Iterator[None]:
     pays = AVAILABLE and scale_of(model) == "cpu" and not torch.is_autocast_enabled("cpu")
     with torch.no_grad(), ExitStack() as undo:
         for layer in model.modules() if pays else ():
-            plain = type(layer) in (nn.Linear, Conv1D) and "forward" not in vars(layer)
-            if plain and layer.weight.dtype == torch.float32:
+            if _is_plain(layer):
                 layer.forward = partial(_linear, layer)
                 undo.callback(delattr, layer, "forward")
         yield
+
+
+def _is_plain(layer: Any) -> bool:
+    """A linear layer in fp32 that nothing has quantised, offloaded or already taken over."""
+    if type(layer) not in (nn.Linear, Conv1D) or "forward" in vars(layer):
+        return False
+    return type(layer.weight) is nn.Parameter and layer.weight.dtype == torch.float32
 
 
 def _linear(layer: Any, inputs: Tensor) -> Tensor:

@@ -33,3 +33,12 @@ def test_layers_in_16_bits_or_under_autocast_keep_their_own_arithmetic():
             assert torch.equal(layer(inputs), plain)
     with products.fast_inference(layer.bfloat16()):
         assert "forward" not in vars(layer)
+
+
+@pytest.mark.parametrize("shape", [(6,), (0, 6), (1, 0, 6), (3, 6), (2, 3, 4, 6)])
+def test_any_shape_or_stride_of_input(shape):
+    """An expert of a mixture may be given no tokens at all."""
+    layer, inputs = torch.nn.Linear(6, 5), torch.randn(*shape, 2)[..., 0]
+    plain = layer(inputs)
+    with products.fast_inference(layer):
+        torch.testing.assert_close(layer(inputs), plain)

@@ -130,6 +130,7 @@ def _begin(
         os.link(file.resolve(), target)
     else:
         target.touch()
+        copier.bar.total += file.stat().st_size - _nbytes(held)  # its header is copied too
         copier.copy(file, 0, target, 0, file.stat().st_size)
     return None
 

@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Fresh memory for each large tensor costs a page fault every 4 KB, unless pages are huge.
     if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    # Importing torch and transformers makes a million lasting objects. At Python's own pace, and
+    # Importing torch and transformers makes many lasting objects. At Python's own pace, and
     # again at exit, searching them for cycles takes a third of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

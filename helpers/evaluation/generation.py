@@ -23,9 +23,12 @@ def writing_speed(model: Model, tokenizer: Any, prompts: Sequence[str]) -> dict[
     The prompts are continued side by side, and each is charged the whole of every step it took.
     """
     _write(model, tokenizer, prompts, 2)  # warm up
-    began = perf_counter()
-    texts, steps = _write(model, tokenizer, prompts, 32)
-    seconds = (perf_counter() - began) * sum(steps) / max(steps)
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < 0.5:  # a brief timing is noisy: take the best of a few
+        began = perf_counter()
+        texts, steps = _write(model, tokenizer, prompts, 32)
+        times.append(perf_counter() - began)
+    seconds = min(times) * sum(steps) / max(steps)
     whole = sum(len(text.replace("\ufffd", "")) for text in texts)
     samples = [{"prompt": p, "continuation": t} for p, t in zip(prompts, texts, strict=True)]
     return {"characters_per_second": whole / seconds, "samples": samples}
