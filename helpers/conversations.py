@@ -14,9 +14,7 @@ class Conversation(str):
 
     @classmethod
     def of(cls, messages: list[Any], where: str) -> "Conversation":
-        if not all(
-            isinstance(turn, dict) and isinstance(turn.get("role"), str) for turn in messages
-        ):
+        if not all(map(_is_turn, messages)):
             raise VocabError(
                 f'{where} is a list, but not of turns like {{"role": "user", "content": "Hi"}}.'
             )
@@ -26,10 +24,16 @@ class Conversation(str):
         conversation = cls("\n".join(said))
         # Parquet gives every turn every key, and templates ask whether a key is there.
         conversation.messages = [
-            {key: value for key, value in turn.items() if value is not None} | {"content": content}
+            {key: value for key, value in turn.items() if value is not None}
+            | {"role": turn["role"].strip().lower(), "content": content}
             for turn, content in zip(messages, said, strict=True)
         ]
         return conversation
+
+
+def _is_turn(turn: Any) -> bool:
+    named = isinstance(turn, dict) and isinstance(turn.get("role"), str)
+    return named and ("content" in turn or "tool_calls" in turn)
 
 
 def rendered(document: str, tokenizer: Any) -> str:

@@ -69,6 +69,7 @@ def test_a_hub_data_set_is_streamed(tmp_path, monkeypatch):
         ("a.jsonl", b'{"text": "a"}\n{"text": 3}', "line 2: field 'text' is not text"),
         ("a.jsonl", b'{"messages": ["a"]}', "line 1: field 'messages' is a list, but not of turns"),
         ("a.jsonl", b'{"messages": [{"role": "user", "content": [1]}]}', "not plain text"),
+        ("a.jsonl", b'{"messages": [{"role": "user", "text": "Hi"}]}', "but not of turns"),
         ("a.jsonl", b'{"text": "a"', "line 1 is not one JSON record"),
         ("a.jsonl", b'{"text": "\\ud83d"}', "line 1 is not one JSON record"),
         ("a.txt.gz", gzip.compress(LINES.encode(), mtime=0)[:-9], "cannot be read"),
@@ -145,3 +146,9 @@ def test_thinning_is_even_and_batches_lose_nothing():
     assert list(thinned(documents, 0.25)) == documents[::4]
     assert list(thinned(documents, 3)) == documents
     assert list(batched(documents, 1200)) == [documents[n : n + 300] for n in (0, 300, 600, 900)]
+
+
+def test_a_role_is_read_in_any_letter_case(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"messages": [{"role": "User ", "content": "Hi"}]}')
+    (chat,) = Corpus(tmp_path / "a.jsonl").documents()
+    assert chat.messages == [{"role": "user", "content": "Hi"}]

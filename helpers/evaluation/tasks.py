@@ -51,9 +51,10 @@ def read_task(path: Name, encoding: str = "utf-8") -> list[Item]:
         try:
             items.append(_item(json.loads(line)))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise VocabError(
-                f'{path}, line {number} is not an item; write {{"context": "...", "choices": '
-                '["...", "..."], "answer": 0}, with the answer counted from 0.'
+                f'{path}, line {number} is not an item ({cause}); write {{"context": "...", '
+                '"choices": ["...", "..."], "answer": 0}, with the answer counted from 0.'
             ) from error
     if not items:
         raise VocabError(f"{path} holds no items; give one JSON record a line.")
@@ -61,21 +62,29 @@ def read_task(path: Name, encoding: str = "utf-8") -> list[Item]:
 
 
 def _item(record: dict[str, Any]) -> Item:
+    if not isinstance(record, dict):
+        raise TypeError("it is not one record")
+    record = {key.lower(): value for key, value in record.items()}
     if "premise" in record:
+        question = record.get("question", "effect").strip().lower()
+        if question not in ("cause", "effect"):
+            raise ValueError("its question is neither 'cause' nor 'effect'")
         texts = [(record["premise"], record[key]) for key in ("choice1", "choice2")]
-        pairs = [pair[::-1] if record.get("question") == "cause" else pair for pair in texts]
+        pairs = [pair[::-1] if question == "cause" else pair for pair in texts]
         answer = record["label"]
-    elif "choices" in record:
+    elif not record.keys() & {"good", "sentence_good"}:
         if not isinstance(record["choices"], list):
-            raise TypeError("choices")
+            raise TypeError("its choices are not a list")
         pairs = [(record.get("context", ""), choice) for choice in record["choices"]]
         answer = record["answer"]
     else:
         prefix = "sentence_" * ("good" not in record)
         pairs, answer = [("", record[prefix + key]) for key in ("good", "bad")], 0
-    if type(answer) is not int or not 0 <= answer < len(pairs) > 1 or not all(b for _, b in pairs):
-        raise ValueError("answer")
-    return Item(tuple(_join(*pair) for pair in pairs), answer)
+    if len(pairs) < 2 or not all(isinstance(a, str) and isinstance(b, str) and b for a, b in pairs):
+        raise ValueError("it needs two or more choices, and they and the context must be text")
+    if isinstance(answer, bool) or answer not in range(len(pairs)):
+        raise ValueError(f"its answer is {answer!r}, not a number from 0 to {len(pairs) - 1}")
+    return Item(tuple(_join(*pair) for pair in pairs), int(answer))
 
 
 def _join(context: str, choice: str) -> str:

@@ -60,8 +60,8 @@ def test_task_files(tmp_path):
             "premise": "地湿了。",
             "choice1": "下雨了。",
             "choice2": "天晴。",
-            "question": "cause",
-            "label": 0,
+            "Question": "Cause",
+            "label": 0.0,
         },
         {"good": "He is.", "bad": "He are."},
     ]
@@ -75,18 +75,21 @@ def test_task_files(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line",
+    ("line", "cause"),
     [
-        '{"choices": ["a", "b"], "answer": 2}',
-        '{"choices": "ab", "answer": 0}',
-        '{"choices": ["a"], "answer": 0}',
-        "[]",
-        "{",
+        ('{"choices": ["a", "b"], "answer": 2}', "answer is 2, not a number from 0 to 1"),
+        ('{"choices": ["a", "b"], "answer": "1"}', "answer is '1'"),
+        ('{"options": ["a", "b"], "answer": 0}', "has no 'choices'"),
+        ('{"choices": "ab", "answer": 0}', "not a list"),
+        ('{"choices": ["a"], "answer": 0}', "two or more"),
+        ('{"premise": "a", "question": "why"}', "neither 'cause' nor 'effect'"),
+        ("[]", "not one record"),
+        ("{", "Expecting"),
     ],
 )
-def test_bad_task_lines(tmp_path, line):
+def test_bad_task_lines(tmp_path, line, cause):
     (tmp_path / "task.jsonl").write_text(line)
-    with pytest.raises(VocabError, match="line 1 is not an item"):
+    with pytest.raises(VocabError, match=f"line 1 is not an item.*{cause}"):
         read_task(tmp_path / "task.jsonl")
 
 
