@@ -1,7 +1,8 @@
 """Faster matrix products for a frozen model on an x86 processor.
 
 PyTorch gives fp32 products to MKL, which is several times slower than memory allows when there are
-only a few rows, as in writing. oneDNN, which PyTorch also ships, is close to that limit.
+only a few rows, as in writing. oneDNN, which PyTorch also ships, is about twice as fast there
+(docs/benchmarks.md).
 """
 
 from collections.abc import Iterator

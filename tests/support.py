@@ -1,7 +1,9 @@
 """Reading and damaging checkpoints with other libraries than the one under test."""
 
 import json
+import os
 import shutil
+import socket
 from contextlib import contextmanager
 
 import torch
@@ -19,6 +21,20 @@ _SMALL = {
     "num_attention_heads": 2,
     "num_key_value_heads": 2,
 }
+
+
+def on_loopback(home):
+    """An environment in which a launcher uses this machine's processors, and no saved settings."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    return os.environ | {
+        "PET_MASTER_ADDR": "127.0.0.1",
+        "PET_MASTER_PORT": str(port),
+        "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
+        "CUDA_VISIBLE_DEVICES": "",
+        "HF_HOME": str(home),
+    }
 
 
 def small_settings(**changes):

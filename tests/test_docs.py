@@ -9,11 +9,10 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from support import TINY
+from support import TINY, on_loopback
 
 import helpers
 from helpers.cli import main
-from helpers.cli.parser import build_parser
 from helpers.course.real_tokenizers import mistral_tokenizer
 from helpers.course.shapes import narrow_model, save_native
 
@@ -60,18 +59,27 @@ def test_the_chat_job_on_a_stand_in(corpus_file, tmp_path, monkeypatch):
     assert scope["tokenizer"].encode("<answer></answer>")[1:] == [4048, 4049]
 
 
+def test_the_readmes_command_on_a_stand_in(corpus_file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(TINY, "HuggingFaceTB/SmolLM2-135M")
+    shutil.copy(corpus_file, "my-text.txt")
+    (line,) = [line[1:] for line in commands("../README.md") if line[0].endswith("vocabx")]
+    assert main([*line, "--steps", "2", "--eval-bytes", "500"]) == 0
+    assert Path("outputs/mine/report.html").exists()
+
+
 @pytest.mark.parametrize(
-    ("page", "language", "count"), [("../README.md", "sh", 1), ("training.md", "text", 2)]
+    ("name", "module"),
+    [("torchrun", "torch.distributed.run"), ("accelerate", "accelerate.commands.accelerate_cli")],
 )
-def test_commands_that_need_the_hub_or_several_devices_at_least_parse(page, language, count):
-    starts = (".venv/bin/vocabx", "helpers.cli")
-    lines = [
-        line[n + 1 :]
-        for line in commands(page, language)
-        for n, word in enumerate(line)
-        if word in starts
-    ]
-    assert len([build_parser().parse_args(line) for line in lines]) == count
+def test_the_launchers_on_processors(name, module, expanded, corpus_file, tmp_path):
+    shutil.copytree(expanded, tmp_path / "expanded")
+    shutil.copy(corpus_file, tmp_path / "zh.txt")
+    lines = commands("training.md", "text")
+    (words,) = [line[1:] for line in lines if line[0] == name and "helpers.cli" in line]
+    command = [sys.executable, "-m", module, *words, "--steps", "2", "--length", "16"]
+    subprocess.run(command, check=True, timeout=300, cwd=tmp_path, env=on_loopback(tmp_path))
+    assert (tmp_path / "trained/training.json").exists()
 
 
 def test_the_papermill_command():

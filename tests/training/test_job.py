@@ -1,13 +1,12 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 
 import pytest
 import torch
-from support import EMBED, contents, edit_json, load, tensors
+from support import EMBED, contents, edit_json, load, on_loopback, tensors
 
 import helpers
 from helpers import Plan, VocabError
@@ -97,16 +96,10 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(train, out, 
     assert not (out / "config.json").exists()
 
 
-def test_two_processes_match_one(trained, arguments, out):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launch = (
-        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
-    )
-    loopback = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "CUDA_VISIBLE_DEVICES": ""}
-    command = [sys.executable, *launch.split(), "-m", "helpers.cli", *arguments]
-    subprocess.run(command, check=True, timeout=300, env=os.environ | loopback)
+def test_two_processes_match_one(trained, arguments, out, tmp_path):
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "-m", "helpers.cli"]
+    command = [sys.executable, *launch, *arguments]
+    subprocess.run(command, check=True, timeout=300, env=on_loopback(tmp_path))
     one, two = (json.loads((f / "training.json").read_bytes())["stages"] for f in (trained, out))
     for ours, theirs in zip(one, two, strict=True):
         assert theirs["loss"] == pytest.approx(ours["loss"], rel=1e-4)
