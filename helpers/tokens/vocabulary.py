@@ -175,13 +175,13 @@ class Vocabulary:
         files[CONFIG] = json_bytes(config | {k: v for k, v in implied.items() if k not in config})
         return files
 
-    def write(self, folder: Path) -> None:
-        tokenizer_files.write_files(folder, self.portable_files())
+    def write(self, folder: Path, inherit: "Vocabulary | None" = None) -> None:
+        tokenizer_files.write_files(folder, self.portable_files(inherit))
 
     def tokenizer(self, inherit: "Vocabulary | None" = None) -> Any:
         """The transformers tokenizer, as `AutoTokenizer` loads it after a save."""
         with tempfile.TemporaryDirectory() as folder:
-            tokenizer_files.write_files(Path(folder), self.portable_files(inherit))
+            self.write(Path(folder), inherit)
             return tokenizer_files.auto_tokenizer(Path(folder))
 
 
