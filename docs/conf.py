@@ -33,7 +33,10 @@ html_math_renderer = "mathml"
 html_static_path = ["site.css"]
 html_css_files = ["site.css"]
 
-_MANUAL = "commands api initializers training chat reruns models data benchmarks teaching glossary"
+_MANUAL = (
+    "commands api initializers training chat deployment reruns models data benchmarks teaching "
+    "glossary"
+)
 
 
 def _append(app: Any, page: str, source: list[str]) -> None:

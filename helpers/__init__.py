@@ -26,6 +26,7 @@ lazy from helpers.steps.dry_run import estimate_run, estimate_training
 lazy from helpers.steps.estimate import Estimate
 lazy from helpers.steps.evaluate import evaluate
 lazy from helpers.steps.expand import expand_checkpoint
+lazy from helpers.steps.export import export_gguf
 lazy from helpers.steps.mistral import extend_mistral
 lazy from helpers.steps.run import run
 lazy from helpers.steps.tokenizer import write_tokenizer
@@ -78,6 +79,7 @@ __all__ = [
     "evaluate",
     "expand_checkpoint",
     "expand_model",
+    "export_gguf",
     "extend_mistral",
     "generate",
     "grow_tokenizer",

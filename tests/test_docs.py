@@ -38,10 +38,9 @@ def commands(page, language="sh"):
 def test_the_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_native(narrow_model(mistral_tokenizer("v1")), Path("mistral-7B-v0.1"))
-    lines = [
-        line for page in ("commands", "initializers", "training") for line in commands(f"{page}.md")
-    ]
-    assert [main(line[1:]) for line in lines] == [0] * 10
+    pages = "commands", "initializers", "training", "deployment"
+    lines = [line for page in pages for line in commands(f"{page}.md")]
+    assert [main(line[1:]) for line in lines] == [0] * 11
 
 
 def test_the_chat_job_on_a_stand_in(corpus_file, tmp_path, monkeypatch):

@@ -16,10 +16,8 @@ SAFETENSORS, PICKLE = "model.safetensors", "pytorch_model.bin"
 INDEX = ".index.json"
 _NATIVE = ("consolidated.safetensors", "consolidated.00.pth")
 # What comes along is listed, so that no second copy of the unexpanded weights can.
-_COMPANIONS = (
-    *("licen[cs]e*", "notice*", "copying*", "*policy*", "*.md", "*.py", "*.jinja"),
-    *("generation_config.json", "*processor_config.json"),
-)
+_LICENCES = ("*licen[cs]e*", "*notice*", "copying*", "*policy*", "*terms*")
+_SETTINGS = ("*.py", "*.jinja", "generation_config.json", "*processor_config.json")
 
 
 @dataclass(frozen=True)
@@ -104,12 +102,20 @@ class Checkpoint:
 
 
 def companion_files(folder: Path) -> list[Path]:
-    """Licences, model cards and settings: files that stay valid when the weights change."""
+    """Licences and settings: files that stay valid when the weights change. A card does not."""
+    return _matching(folder, (*_LICENCES, *_SETTINGS))
+
+
+def licence_files(folder: Path) -> list[Path]:
+    return _matching(folder, _LICENCES)
+
+
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
     return [
         file
         for file in sorted(folder.iterdir())
         if file.is_file()
-        and any(fnmatch(file.name.lower(), pattern) for pattern in _COMPANIONS)
+        and any(fnmatch(file.name.lower(), pattern) for pattern in patterns)
         and not any(fnmatch(file.name, pattern) for pattern in TOKENIZER_FILES)
     ]
 

@@ -194,6 +194,12 @@ def evaluate(arguments: Namespace) -> None:
         _print_verdict(result["verdict"], result["next_step"])
 
 
+def export(arguments: Namespace) -> None:
+    file = helpers.export_gguf(**_given(arguments, "model out quantize"), progress=True)
+    print(f"GGUF:      {file} ({file.stat().st_size / 1e6:,.0f} MB)")
+    print(f"Modelfile: {file.with_name('Modelfile')}")
+
+
 def _print_results(columns: dict[str, Results], changes: dict[str, Change] | None) -> None:
     print(text_table(table_rows(columns, changes)))
     languages = [

@@ -42,7 +42,7 @@ TRUTH: dict[str, Any] = {"type": _truth, "nargs": "?", "const": True, "metavar":
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("vocabx", description="Expand a language model's vocabulary.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for define in (_run, _tokenizer, _expand, _mistral, _audit, _train, _evaluate):
+    for define in (_run, _tokenizer, _expand, _mistral, _audit, _train, _evaluate, _export):
         summary = define.__doc__
         command = commands.add_parser(
             define.__name__[1:], help=summary, description=summary, allow_abbrev=False
@@ -149,6 +149,17 @@ def _evaluate(add: Any) -> None:
     add("--json", action="store_true", help="print JSON")
     _device_flags(add)
     _text_flags(add)
+
+
+def _export(add: Any) -> None:
+    """Write a model as GGUF, for llama.cpp and Ollama."""
+    add("--model", required=True, metavar="M", help=MODEL)
+    add("--out", required=True, metavar="DIR", help=f"{OUT}, for the file and a Modelfile")
+    add(
+        "--quantize",
+        metavar="TYPE",
+        help="Q8_0, Q5_0, Q4_0, BF16, F16 or F32 (default: the checkpoint's own type)",
+    )
 
 
 def _token_flags(add: Any) -> None:

@@ -11,15 +11,11 @@ lazy from llama_models.llama3.tokenizer import Tokenizer as MetaTokenizer
 from helpers.checkpoint.mistral import mistral_tokenizer_file
 from helpers.files.packages import package_file
 from helpers.tokens.loading import load_tokenizer
-
-LLAMA3_SPLIT = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
+from helpers.tokens.pre_tokenizer import LLAMA3_PATTERN, QWEN2_PATTERN
 
 
 def llama3_style(
-    bpe: models.BPE, special_tokens: list[str], split: str = LLAMA3_SPLIT
+    bpe: models.BPE, special_tokens: list[str], split: str = LLAMA3_PATTERN
 ) -> PreTrainedTokenizerFast:
     """Llama 3's pipeline around a BPE model. The first two special tokens are BOS and EOS."""
     bos, eos = special_tokens[:2]
@@ -64,7 +60,7 @@ def qwen_tokenizer() -> PreTrainedTokenizerFast:
     """
     file = package_file("dashscope", "resources/qwen.tiktoken")
     bpe = TikTokenConverter(str(file)).tokenizer().model
-    return llama3_style(bpe, ["<|endoftext|>", "<|im_end|>"], LLAMA3_SPLIT.replace("{1,3}", ""))
+    return llama3_style(bpe, ["<|endoftext|>", "<|im_end|>"], QWEN2_PATTERN)
 
 
 @cache

@@ -39,6 +39,13 @@ def model_folder(name: NameOrPath, *, weights: bool = True) -> Path:
     return _download(str(name), weights)
 
 
+def hub_id(folder: Path) -> str | None:
+    """The Hub id of a folder in the Hub's cache: `models--owner--name/snapshots/commit`."""
+    snapshots = folder.absolute().parent
+    kind, *name = snapshots.parent.name.split("--")
+    return "/".join(name) if (snapshots.name, kind) == ("snapshots", "models") else None
+
+
 def refuse_ambiguous(built_in_name: str) -> None:
     """Refuse a built-in name, such as `tiny` or `zh`, that is also a path in this folder."""
     if Path(built_in_name).exists():

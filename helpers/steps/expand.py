@@ -12,6 +12,7 @@ from helpers.data.corpus import CorpusLike, as_corpus
 from helpers.errors import VocabError
 from helpers.files.hub import NameOrPath
 from helpers.files.output import check_output, staged_output
+from helpers.steps.model_card import write_card
 from helpers.tokens.layout import Layout
 from helpers.tokens.vocabulary import TokenizerLike
 lazy from helpers.checkpoint.plots import save_embedding_plots
@@ -127,6 +128,7 @@ def expand_checkpoint(
         expansion.write(out)
         if not source.native:
             tokens.check_as_loaded(out)
+        write_card(out, source.folder)
         if plots:
             _save_plots(source, out, surgery.embedding_name)
 

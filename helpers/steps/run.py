@@ -22,6 +22,7 @@ from helpers.model.pace import Pace
 from helpers.steps.control import initialization_seconds, train_control
 from helpers.steps.evaluate import evaluate_all, evaluate_both
 from helpers.steps.expand import expand_checkpoint
+from helpers.steps.model_card import write_card
 from helpers.steps.processes import Say, on_main_process, shared_output
 from helpers.steps.run_inputs import RunInputs
 from helpers.steps.time_budget import REPORT_SECONDS
@@ -195,6 +196,7 @@ def run(
         )
         if rival:
             report["control"] = rival
+        write_card(trained, source.folder, report=report)
         write_report(folder, report, judged, str(Path(out, "model")), auto_class_name(trained))
     return report
 

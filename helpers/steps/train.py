@@ -17,6 +17,7 @@ from helpers.model.device import Hardware, explain_out_of_memory
 from helpers.model.loading import load_on
 from helpers.model.pace import Pace
 from helpers.steps import time_budget
+from helpers.steps.model_card import write_card
 from helpers.steps.processes import Say, on_main_process, shared_output
 from helpers.steps.training_setup import (
     TrainingInputs,
@@ -181,6 +182,7 @@ def train_into(
         keep_logs(stage_folders, folder)
         if expansion:
             expansion.write(folder)
+        write_card(folder, source.folder)
     return record, perf_counter() - began
 
 

@@ -16,7 +16,13 @@ from helpers.data.subsets import batched, sample
 from helpers.errors import VocabError
 from helpers.tokens.layout import runs
 from helpers.tokens.loading import forces_a_class
-from helpers.tokens.pre_tokenizer import count_pre_tokens, is_split, patterns, with_more_letters
+from helpers.tokens.pre_tokenizer import (
+    QWEN35_PATTERN,
+    count_pre_tokens,
+    is_split,
+    patterns,
+    with_more_letters,
+)
 from helpers.tokens.vocabulary import Vocabulary
 
 KeepMarks = bool | Literal["all"] | None
@@ -28,11 +34,6 @@ _EVERY_MARK = r"\p{M}"
 # Me holds the emoji keycap, and a variation selector chooses how an emoji is drawn.
 _MARK = regex.compile(r"[^\P{M}\p{Me}\p{Variation_Selector}]")
 _MARK_PLANES = range(0x20000)
-# llama.cpp calls this pattern `qwen35`. It is Qwen 2's, with every mark kept.
-_QWEN35 = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
-    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 
 
 def choose_split(
@@ -94,10 +95,10 @@ def _obstacle(base: Vocabulary, wider: Tokenizer, keep: Sequence[str]) -> str | 
 
 
 def _about_gguf(stock: Tokenizer, wider: Tokenizer) -> str:
-    if patterns(wider) == [_QWEN35]:
+    if patterns(wider) == [QWEN35_PATTERN]:
         return "llama.cpp knows this pattern as qwen35."
     advice = "llama.cpp has no such pattern, so a model for GGUF export needs --keep-marks false"
-    if patterns(with_more_letters(stock, _EVERY_MARK)) == [_QWEN35]:
+    if patterns(with_more_letters(stock, _EVERY_MARK)) == [QWEN35_PATTERN]:
         advice += ", or --keep-marks all, which also changes how emoji and other scripts are split"
     return advice + "."
 

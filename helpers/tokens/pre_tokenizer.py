@@ -9,6 +9,15 @@ from helpers.tokens.backend import assemble, outline
 
 # The pattern that `ByteLevel` applies when it has `use_regex`, which its files do not spell out.
 GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+LLAMA3_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+QWEN2_PATTERN = LLAMA3_PATTERN.replace("{1,3}", "")  # every digit is split off
+# Qwen 3.5 keeps every combining mark with its letter.
+QWEN35_PATTERN = QWEN2_PATTERN.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(
+    r"\s\p{L}", r"\s\p{L}\p{M}"
+)
 # SentencePiece has no pre-tokenizer. Its trainer keeps a token to one word or one run of symbols.
 SENTENCEPIECE_WORD = regex.compile(r" ?(?:[\p{L}\p{M}]+|[^\s\p{L}\p{M}\p{N}]+)")
 _LETTERS = r"\p{L}"
@@ -57,6 +66,10 @@ def with_more_letters(tokenizer: Tokenizer, characters: str) -> Tokenizer:
 
 
 def _steps(tokenizer: Tokenizer) -> list[Step]:
+    return flat_steps(outline(tokenizer)["pre_tokenizer"])
+
+
+def flat_steps(first: Step | None) -> list[Step]:
     """The pre-tokenizers in a flat list, with `ByteLevel`'s own pattern as a step of its own."""
 
     def flatten(step: Step) -> list[Step]:
@@ -68,7 +81,6 @@ def _steps(tokenizer: Tokenizer) -> list[Step]:
             return [{"type": "Split", **split}, step | {"use_regex": False}]
         return [step]
 
-    first = outline(tokenizer)["pre_tokenizer"]
     return flatten(first) if first else []
 
 
