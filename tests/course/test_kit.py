@@ -13,6 +13,7 @@ from helpers import VocabError
 from helpers.course import estimates, interview, ready, show
 from helpers.course.__main__ import main
 from helpers.course.clinic.cases import CASES, CAUSES
+from helpers.course.workshop import write_workshop
 
 ROOT = Path(__file__).parents[2]
 CHINESE = re.compile("[一-龥]")
@@ -204,6 +205,23 @@ def test_workshop_copies_have_exercises_but_no_answers(out, monkeypatch, capsys)
         for mark in ("# your code", "minutes, importance", "\n## "):
             assert ours.count(mark) == theirs.count(mark)
     assert main(["workshop", str(out)]) == 2 and "not empty" in capsys.readouterr().err
+
+
+def test_an_instructors_answers_are_not_handed_out(tmp_path):
+    (tmp_path / "docs").mkdir(), (tmp_path / "notebooks").mkdir()
+    blank = {}
+    for path in ROOT.glob("notebooks/*.ipynb"):
+        notebook = nbformat.read(path, 4)
+        blank[path.name] = {c.id: c.source for c in notebook.cells if c.cell_type == "code"}
+        for cell in notebook.cells:
+            answered = cell.source.replace("return None  # your code", "return 42")
+            cell.source = answered.replace('diagnose("")', "diagnose('stale-ids')")
+        nbformat.write(notebook, tmp_path / "notebooks" / path.name)
+    write_workshop(tmp_path, tmp_path / "my class")
+    for name, sources in blank.items():
+        cells = nbformat.read(tmp_path / "my class/notebooks" / name, 4).cells
+        code = {cell.id: cell.source for cell in cells if cell.cell_type == "code"}
+        assert code == {id_: sources[id_] for id_ in code}
 
 
 def test_the_readiness_check_passes_here_and_names_a_failure(tmp_path, monkeypatch, capsys):
