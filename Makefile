@@ -5,10 +5,14 @@ PYTEST := $(BIN)/python -m pytest
 PARALLEL := OMP_NUM_THREADS=1 $(PYTEST) -n 2
 # A finding that a lesson states must hold at its defaults. A learner only gets a note.
 STRICT := CHECK_LESSON_FINDINGS=1
+NBVAL := --nbval-lax --nbval-current-env
+# These download a model. `make test` runs copies of them that are set to the tiny one.
+REAL_LESSONS := $(wildcard notebooks/1[2-5]_*.ipynb)
+OFFLINE_LESSONS := $(filter-out $(REAL_LESSONS),$(wildcard notebooks/*.ipynb))
 # Jupyter refuses to start as root, which is the only user in many containers.
 LAB_FLAGS ?= $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: setup run lab test test-real sweep lessons workshop site
+.PHONY: setup ready run lab test test-real sweep lessons workshop site
 
 setup: .venv/.ready
 
@@ -16,6 +20,9 @@ setup: .venv/.ready
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.txt --editable '.[course,data,dev,site]'
 	touch $@
+
+ready: setup
+	PATH="$(CURDIR)/$(BIN):$$PATH" python -m helpers.course ready
 
 run: setup
 	rm -rf outputs/make-run
@@ -32,10 +39,19 @@ test: setup
 	$(BIN)/mypy
 	$(MAKE) site
 	HF_HUB_OFFLINE=1 $(PARALLEL) tests
-	$(STRICT) HF_HUB_OFFLINE=1 $(PARALLEL) --dist loadscope --nbval-lax --nbval-current-env notebooks
+	PYTHONPATH=tests $(BIN)/python -m course.offline build/lessons
+	$(STRICT) HF_HUB_OFFLINE=1 $(PARALLEL) --dist loadscope $(NBVAL) $(OFFLINE_LESSONS) build/lessons
 
+# llama.cpp comes from the PATH, or else from conda-forge.
+LLAMA_CPP := $(CURDIR)/build/llama.cpp
+CONDA ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda) conda)
+test-real: export PATH := $(PATH):$(LLAMA_CPP)/bin
 test-real: test
+	command -v llama-server || $(CONDA) create --yes --quiet --prefix "$(LLAMA_CPP)" \
+		--override-channels --channel conda-forge 'llama.cpp=*=cpu*'
+	$(BIN)/python -m pip install --quiet --constraint requirements.txt anki
 	$(PYTEST) -m real tests
+	$(STRICT) $(PYTEST) $(NBVAL) $(REAL_LESSONS)
 
 # Every architecture that transformers defines, through every command: make sweep ONLY='gpt2 mamba'
 sweep: setup
@@ -43,11 +59,11 @@ sweep: setup
 
 # Learners edit these copies, so an existing folder is never replaced: make workshop OUT=other
 workshop: setup
-	$(BIN)/python -m helpers.course workshop $(or $(OUT),outputs/workshop)
+	$(BIN)/python -m helpers.course workshop "$(or $(OUT),outputs/workshop)"
 
 # Any warning, such as a broken link, is an error. Open outputs/site/index.html.
 site: setup
-	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs \
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --write-all --conf-dir docs \
 		--doctree-dir build/site/doctrees . outputs/site
 
 # Run the lessons in place, to refresh their committed outputs: make lessons ONLY=03

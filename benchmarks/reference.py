@@ -2,7 +2,7 @@
 
 python benchmarks/reference.py OUT STEPS CONTROL_STEPS
 
-The first is `vocabx run --replay en --new-tokens 2000 --steps STEPS`. Times are printed; choose
+The first is `vocabx run --replay en --new-tokens 2000`, in two stages. Times are printed; choose
 CONTROL_STEPS so that the control has as long as calibration and training took together.
 """
 
@@ -27,7 +27,8 @@ def main(out: Path, steps: int, control_steps: int) -> None:
     def note(line: str) -> None:
         marks[line[:3]] = time.perf_counter()
 
-    began, plan = time.perf_counter(), helpers.Plan(steps=steps)
+    stages = [f"{stage}:row_lr=0.0024" for stage in ("new_rows", "everything")]
+    began, plan = time.perf_counter(), helpers.Plan(stages, steps)
     report = helpers.run(
         MODEL, "zh", out / "expanded", new_tokens=2000, replay="en", plan=plan, say=note
     )

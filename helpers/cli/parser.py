@@ -213,7 +213,8 @@ def _training_flags(add: Any) -> None:
         help="new_rows (embedding warm-up), embeddings (both whole matrices), lora or everything "
         "(full fine-tuning), each with optional settings as in lora:steps=200,body_lr=1e-4; row_lr "
         "and body_lr are the learning rates of the new embeddings and of the rest "
-        "(default: new_rows everything, or new_rows lora if memory is short)",
+        "(default: new_rows everything, with lora if memory is short, and on a CPU without "
+        "new_rows after calibration)",
     )
     add("--batch-size", **NUMBER, help="sequences per step, over all processes")
     add("--length", **NUMBER, help="the sequence length, in tokens")

@@ -30,6 +30,10 @@ LESSONS = {
         "08_beyond_averaging",
         "09_debugging_clinic",
         "11_your_own_model",
+        "12_transformers_and_peft",
+        "13_a_real_model",
+        "14_a_chat_model",
+        "15_deployment",
     )
 }
 _HERE = Path(__file__).parent
@@ -157,7 +161,10 @@ def write_handouts(path_for: Callable[[str], Path]) -> str:
         chinese: "中文速查表",
         cards: "The flashcards in both languages, for Anki",
     }
-    links = (f'<li><a href="{_href(path)}">{title}</a></li>' for path, title in titles.items())
+    links = (
+        f'<li><a href="{_href(path)}"{" download" * (path == cards)}>{title}</a></li>'
+        for path, title in titles.items()
+    )
     return f"<ul>{''.join(links)}</ul>"
 
 

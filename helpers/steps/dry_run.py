@@ -81,7 +81,9 @@ def estimate_training(
         require_unquantized(source)
     expansion = read_expansion(source)
     new_ids = expansion.layout.new_ids if expansion else ()
-    rehearsal = _Rehearsal(asked, Footprint(source, asked.hardware, len(new_ids)), began)
+    rehearsal = _Rehearsal(
+        asked.starting_from(source), Footprint(source, asked.hardware, len(new_ids)), began
+    )
     loaded = load_on(asked.hardware, source.folder)
     return rehearsal.train(loaded, load_tokenizer(source.folder), new_ids, after=[])
 

@@ -50,26 +50,34 @@ def export_gguf(
     if not is_installed("gguf"):
         raise VocabError(f"To export a model, {install_hint('gguf')}.")
     target, source = check_output(out), Checkpoint.open(model)
-    architecture, tokenizer = Architecture(source), load_tokenizer(source.folder)
+    architecture = Architecture(source)
     embeddings = architecture.tensors[EMBEDDINGS].stored
     kind = (quantize or embeddings.dtype.replace("F64", "F32")).upper()
     name = (hub_id(source.folder) or source.folder.resolve().name).rpartition("/")[2]
     file = f"{re.sub(r'[^\w.]+', '-', name).strip('-.') or 'model'}-{kind}.gguf"
 
-    writer, stop_ids = gguf.GGUFWriter(None, architecture.name), _stop_ids(source, tokenizer)
+    writer = gguf.GGUFWriter(None, architecture.name)
     architecture.describe(writer)
-    tokens = GgufTokenizer(tokenizer, str(model))
-    tokens.describe(writer, embeddings.shape[0], stop_ids)
+    for_ollama, notes = _add_tokenizer(writer, source, str(model), embeddings.shape[0], file)
     with staged_output(out, [source.folder]) as folder:
-        for_ollama = modelfile(file, tokenizer, stop_ids, tokens.notes)
         (folder / "Modelfile").write_bytes(for_ollama.encode())
         for licence in licence_files(source.folder):
             (folder / licence.name).write_bytes(licence.read_bytes())
-        write_card(folder, source.folder, gguf_file=file, limits=tokens.notes)
+        write_card(folder, source.folder, gguf_file=file, limits=notes)
         write_file(writer, folder / file, architecture.tensors, kind, progress)
-    for note in tokens.notes:
+    for note in notes:
         warnings.warn(note, stacklevel=2)
     return target / file
+
+
+def _add_tokenizer(
+    writer: gguf.GGUFWriter, source: Checkpoint, name: str, rows: int, file: str
+) -> tuple[str, list[str]]:
+    """Return the Modelfile and any warnings. The tokenizer is freed before the weights are read."""
+    tokenizer = load_tokenizer(source.folder)
+    tokens, stop_ids = GgufTokenizer(tokenizer, name), _stop_ids(source, tokenizer)
+    tokens.describe(writer, rows, stop_ids)
+    return modelfile(file, tokenizer, stop_ids, tokens.notes), tokens.notes
 
 
 def _stop_ids(source: Checkpoint, tokenizer: PreTrainedTokenizerBase) -> list[int]:

@@ -75,7 +75,9 @@ class RunInputs:
         if replay and next(replay.documents()) and _overlap(replay, self.texts["original"]):
             # Replay improves a model on its own kind of text, which hides forgetting there.
             self.texts["independent"] = Corpus(INDEPENDENT_TEXT)
-        self.training = TrainingInputs(self.texts["target"], replay, plan, hardware, self.seed)
+        self.training = TrainingInputs(
+            self.texts["target"], replay, plan, hardware, self.seed, self.fitted
+        )
         self.eval_sets = self._eval_sets(EVAL_BYTES if self.eval_bytes is None else self.eval_bytes)
 
         self.source = Checkpoint.open(self.model)

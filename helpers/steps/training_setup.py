@@ -36,6 +36,12 @@ class TrainingInputs:
     plan: Plan
     hardware: Hardware
     seed: int
+    calibrated: bool = False
+
+    def starting_from(self, source: Checkpoint) -> TrainingInputs:
+        """These inputs, knowing whether the new embeddings of `source` were fitted to text."""
+        expansion = Expansion.read(source.folder)
+        return replace(self, calibrated=bool(expansion and expansion.steps))
 
 
 class TrainingSetup:
@@ -65,7 +71,9 @@ class TrainingSetup:
         ]
         _check_ids(model, new_ids, packed)
         self.target, self.original = packed[0], packed[1] if inputs.replay else None
-        self.stages, _ = plan.resolve(model, bool(new_ids), len(self.target))
+        self.stages, _ = plan.resolve(
+            model, bool(new_ids), len(self.target), calibrated=inputs.calibrated
+        )
         self.steps = sum(stage.steps for stage in self.stages)
         self.replayed = round(sum(s.steps * s.replay for s in self.stages) * self.step_tokens)
         validates = not plan.keep_last and self.steps > _TRIAL_STEPS and inputs.corpus.validation
@@ -86,12 +94,12 @@ def fit_inputs(
 ) -> TrainingInputs:
     """Fit the plan to `memory`. A run that resumes from `saved` keeps the choice that it made."""
     if saved is None:
-        return replace(inputs, plan=fit_plan(inputs.plan, footprint, memory))
+        return replace(inputs, plan=fit_plan(inputs.plan, footprint, memory, inputs.calibrated))
     asked = repr((inputs.plan, inputs.hardware, distributed.world_size(), footprint.language))
     file = saved / f"plan-{resume.short_hash(asked.encode())}.json"
     if distributed.from_main(file.exists() and resume.has_checkpoints(saved)):
         return replace(inputs, plan=replace(inputs.plan, **read_json(file)))
-    plan = fit_plan(inputs.plan, footprint, memory)
+    plan = fit_plan(inputs.plan, footprint, memory, inputs.calibrated)
     if distributed.is_main():
         saved.mkdir(parents=True, exist_ok=True)
         changed = [key for key in _FITTED if getattr(plan, key) != getattr(inputs.plan, key)]

@@ -12,7 +12,7 @@ from helpers.training.plan import Plan
 _USABLE = 0.9  # the estimate is not exact, and an allocator wastes some memory
 
 
-def fit_plan(plan: Plan, footprint: Footprint, memory: int) -> Plan:
+def fit_plan(plan: Plan, footprint: Footprint, memory: int, calibrated: bool = False) -> Plan:
     """The best variant of `plan` that needs no more than `memory` bytes on each device.
 
     Stages that the user named are never changed. The default ends in full fine-tuning if that fits,
@@ -24,7 +24,7 @@ def fit_plan(plan: Plan, footprint: Footprint, memory: int) -> Plan:
         raise VocabError("Sharded training needs --precision bf16 or fp32, not fp16.")
     least = float("inf")
     for variant in (
-        each for stages in _stages(plan, footprint) for each in _ways(stages, footprint)
+        each for stages in _stages(plan, footprint, calibrated) for each in _ways(stages, footprint)
     ):
         least = min(least, peak_memory(variant, footprint))
         if least <= _USABLE * memory:
@@ -51,10 +51,11 @@ def sampling_batch(footprint: Footprint, length: int, memory: int) -> int:
     return next((n for n in sizes if footprint.sampling(n, length) <= 0.8 * memory), 1)
 
 
-def _stages(plan: Plan, footprint: Footprint) -> Iterator[Plan]:
+def _stages(plan: Plan, footprint: Footprint, calibrated: bool) -> Iterator[Plan]:
     yield plan
     if plan.stages is None:
-        stages, _ = plan.outline(footprint.model, footprint.device, bool(footprint.new_tokens))
+        given = footprint.model, footprint.device, bool(footprint.new_tokens)
+        stages, _ = plan.outline(*given, calibrated=calibrated)
         yield replace(plan, stages=[stage.trains for stage in stages[:-1]] + ["lora"])
         if footprint.new_tokens:
             yield replace(plan, stages=["new_rows"])

@@ -33,7 +33,8 @@ class Plan:
         stages: The stages in order. Each is a `Stage`, or one of `"new_rows"`, `"embeddings"`,
             `"lora"` and `"everything"`, which may be followed by any of a `Stage`'s settings, as in
             `"lora:steps=200,body_lr=1e-4"`. The default is embedding warm-up (`"new_rows"`) and
-            then full fine-tuning (`"everything"`), or LoRA if that does not fit in memory.
+            then full fine-tuning (`"everything"`), or LoRA if that does not fit in memory. On a
+            CPU, calibrated embeddings get no warm-up, unless the model is tiny.
         steps: The number of optimizer steps in all stages together. Stages that name none share
             what is left, and `"new_rows"` gets a third as many as any other stage. The default
             makes at most four passes over the corpus.
@@ -78,16 +79,21 @@ class Plan:
             raise VocabError("Give training a number of steps or of minutes, not both.")
         require_loggers(self.report_to)
         self._batches(16, 128)
-        self._stages(True, 1000, hidden_size=1, hidden_norm=1.0)
+        self._stages(True, 1000, hidden_size=1, row_lr=1.0)
 
     @property
     def trains_backbone(self) -> bool:
         """Whether any stage changes the transformer layers."""
-        stages = self._stages(True, 1000, hidden_size=1, hidden_norm=1.0)
+        stages = self._stages(True, 1000, hidden_size=1, row_lr=1.0)
         return any(stage.trains in ("lora", "everything") for stage in stages)
 
     def resolve(
-        self, model: PreTrainedModel, has_new_rows: bool, corpus_tokens: int | None = None
+        self,
+        model: PreTrainedModel,
+        has_new_rows: bool,
+        corpus_tokens: int | None = None,
+        *,
+        calibrated: bool = False,
     ) -> tuple[list[Stage], Batches]:
         """Turn the plan into concrete settings for `train_stages`.
 
@@ -95,11 +101,14 @@ class Plan:
             model: The model to train, on the device where it will train.
             has_new_rows: Whether it has new tokens. If not, the default skips embedding warm-up.
             corpus_tokens: The length of the target-language text. A short one gets fewer steps.
+            calibrated: Whether the new embeddings were fitted to text. On a CPU, a model of 20
+                million parameters or more then skips embedding warm-up, and gets a lower `row_lr`.
 
         Returns:
             The stages, with all their steps and learning rates, and the batch shape.
         """
-        return self.outline(model, model.device, has_new_rows, corpus_tokens, _hidden_norm(model))
+        norm = _hidden_norm(model)
+        return self.outline(model, model.device, has_new_rows, corpus_tokens, norm, calibrated)
 
     def outline(
         self,
@@ -108,9 +117,13 @@ class Plan:
         has_new_rows: bool,
         corpus_tokens: int | None = None,
         hidden_norm: float = 1.0,
+        calibrated: bool = False,
     ) -> tuple[list[Stage], Batches]:
         """`resolve` without running the model, so that a skeleton will do for all but `row_lr`."""
-        steps, size, length = _DEFAULTS[compute_tier(model, device)]
+        tier = compute_tier(model, device)
+        steps, size, length = _DEFAULTS[tier]
+        # In a CPU's short runs, large steps undo more of the calibration than they teach.
+        gentle = calibrated and tier == "cpu"
         batches = self._batches(size, context_length(model, length))
         if batches.length > (limit := context_length(model, batches.length)):
             raise VocabError(f"The context window is {limit} tokens; {batches.length} do not fit.")
@@ -118,22 +131,20 @@ class Plan:
             per_step = max(1, batches.size * batches.length * (1 - self.replay_share))
             enough = max(_FEWEST_STEPS, math.ceil(MAX_PASSES * corpus_tokens / per_step))
             steps = min(enough, MAX_STEPS if self.minutes else steps)
-        hidden_size = lm_head(model).weight.shape[1]
-        return self._stages(has_new_rows, steps, hidden_size, hidden_norm), batches
+        hidden_size, row_lr = lm_head(model).weight.shape[1], (0.25 if gentle else 1) / hidden_norm
+        return self._stages(has_new_rows and not gentle, steps, hidden_size, row_lr), batches
 
     def _batches(self, size: int, length: int) -> Batches:
         size = size if self.batch_size is None else self.batch_size
         length = length if self.length is None else self.length
         return Batches(size, length, self.micro_batch, self.recompute, self.shard)
 
-    def _given(self, has_new_rows: bool) -> list[dict[str, Any]]:
-        wanted = self.stages or (["new_rows", "everything"] if has_new_rows else ["everything"])
+    def _given(self, warms_up: bool) -> list[dict[str, Any]]:
+        wanted = self.stages or (["new_rows", "everything"] if warms_up else ["everything"])
         return [dict(vars(each)) if isinstance(each, Stage) else _parse(each) for each in wanted]
 
-    def _stages(
-        self, has_new_rows: bool, steps: int, hidden_size: int, hidden_norm: float
-    ) -> list[Stage]:
-        given = self._given(has_new_rows)
+    def _stages(self, warms_up: bool, steps: int, hidden_size: int, row_lr: float) -> list[Stage]:
+        given = self._given(warms_up)
         named = sum(each.get("steps", 0) for each in given)
         left = steps if self.steps is None else self.steps - named
         unsized = [each for each in given if "steps" not in each]
@@ -150,23 +161,21 @@ class Plan:
             left -= each["steps"]
         shared: dict[str, Any] = {"replay": self.replay_share}
         return [
-            Stage(
-                **_default_learning_rates(each["trains"], hidden_size, hidden_norm) | shared | each
-            )
+            Stage(**_default_learning_rates(each["trains"], hidden_size, row_lr) | shared | each)
             for each in given
             if each["steps"] or self.stages  # a very short run skips the first default stage
         ]
 
 
-def _default_learning_rates(trains: str, hidden_size: int, hidden_norm: float) -> dict[str, Any]:
+def _default_learning_rates(trains: str, hidden_size: int, row_lr: float) -> dict[str, Any]:
     """The learning rates of the new embeddings and of the rest.
 
     Adam moves each weight by about the learning rate, and so moves a logit by that times the hidden
-    state's 1-norm. `row_lr` makes that 1. `body_lr` falls with the hidden size, as pretraining
+    state's 1-norm. `row_lr` sets that to 1. `body_lr` falls with the hidden size, as pretraining
     learning rates do, and is about a tenth of theirs.
     """
     rates = {
-        "row_lr": 1 / hidden_norm,
+        "row_lr": row_lr,
         "body_lr": _BACKBONE_FACTOR.get(trains, 0) * 0.0512 / hidden_size,
     }
     return {name: float(f"{rate:.2g}") for name, rate in rates.items()}

@@ -123,7 +123,7 @@ def test_prompts_that_get_other_ids_are_named(family, note, chinese, english, tm
 def test_kept_marks_are_refused_with_the_remedy(tmp_path, out):
     grown = helpers.grow_tokenizer("tiny", ["ที่นี่มีน้ำ " * 50], 10, keep_marks=True).vocabulary
     helpers.expand_checkpoint("tiny", grown, tmp_path / "thai")
-    with pytest.raises(VocabError, match=r"no pre-tokenizer equal.*--keep-marks false"):
+    with pytest.raises(VocabError, match=r"no pre-tokenizer that matches.*--keep-marks false"):
         helpers.export_gguf(tmp_path / "thai", out)
     assert not out.exists()
 
@@ -140,7 +140,7 @@ def split_digits_and_lose_a_merge(spec):
         ("config.json", {"model_type": "gemma2"}, "type is gemma2.*convert_hf_to_gguf"),
         ("config.json", {"hidden_act": "gelu"}, "activation is gelu"),
         ("config.json", {"quantization_config": {"bits": 4}}, "is quantized"),
-        ("config.json", {"num_hidden_layers": 5}, r"has no model\.layers\.4"),
+        ("config.json", {"num_hidden_layers": 5}, r"has no layers\.4"),
         ("config.json", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "is dynamic"),
         ("generation_config.json", {"eos_token_id": [1, 2, 3]}, "4 stop tokens"),
         ("tokenizer.json", {"normalizer": {"type": "Lowercase"}}, "Lowercase normalizer"),

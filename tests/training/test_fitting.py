@@ -92,3 +92,23 @@ def test_the_trainable_parameters_are_counted_exactly(options, tmp_path):
         model, stages, np.arange(99), new_ids=range(40), batches=Batches(1, 8)
     )
     assert [log.trainable for log in logs] == list(map(footprint.trainable, stages))
+
+
+def test_calibrated_embeddings_train_gently_on_a_cpu(tmp_path, growth, corpus_file):
+    def plan(model, **options):
+        return [(s.trains, s.row_lr) for s in Plan().resolve(model, True, **options)[0]]
+
+    large = small_model("llama", intermediate_size=420_000)
+    (_, usual), _ = plan(large)
+    assert plan(large, calibrated=True) == [("everything", pytest.approx(usual / 4, rel=0.06))]
+    assert plan(small_model("llama"), calibrated=True) == plan(small_model("llama"))
+
+    expanded = tmp_path / "expanded"
+    budget, brief = helpers.Budget(steps=1), Plan(steps=4, batch_size=1, length=8, replay_share=0)
+    helpers.expand_checkpoint(
+        "tiny", growth.vocabulary, expanded, corpus=corpus_file, budget=budget
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("helpers.training.plan.compute_tier", lambda *_: "cpu")
+        record = helpers.train_checkpoint(expanded, corpus_file, tmp_path / "out", plan=brief)
+    assert [stage["trains"] for stage in record["stages"]] == ["everything"]

@@ -1,15 +1,14 @@
 """A checkpoint's architecture in llama.cpp's terms: its settings, and its tensors' names."""
 
-import copy
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gguf
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig
+import torch
+from transformers import AutoConfig
+from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 from helpers.checkpoint.reader import Checkpoint
-from helpers.checkpoint.skeleton import skeleton
-from helpers.checkpoint.stored_names import loaded_as
 from helpers.checkpoint.tensors import FLOATS, StoredTensor, same_values
 from helpers.errors import VocabError, first_line
 
@@ -44,13 +43,12 @@ class Architecture:
             raise self._refusal(f"its type is {kind}, not one of {', '.join(_ARCHITECTURES)}")
         try:
             self.config: Any = AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
-            cls: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(self.config)]
-            self.model: Any = skeleton(cls, self.config)
         except Exception as error:  # each config class checks its values in its own way
             raise VocabError(f"{source.folder}: bad config.json ({first_line(error)}).") from error
         self.kind = _ARCHITECTURES[kind]
         self.name = gguf.MODEL_ARCH_NAMES[self.kind]
-        self.head_size: int = self.model.model.layers[0].self_attn.head_dim
+        usual = self.config.hidden_size // self.config.num_attention_heads
+        self.head_size: int = getattr(self.config, "head_dim", None) or usual
         self.rope = self.config.rope_parameters
         self._require_equal_arithmetic()
         self.tensors = self._stored_tensors() | self._rope_tensors()
@@ -88,29 +86,53 @@ class Architecture:
         if scaling == "yarn" and (unknown := sorted(self.rope.keys() - _ROPE_SETTINGS)):
             raise self._refusal(f"its RoPE scaling sets {unknown[0]}")
 
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        """Every tensor of the model. Asking its class instead would import 250 MB of code."""
+        config, size = self.config, self.head_size
+        hidden, wide = config.hidden_size, config.intermediate_size
+        queries, keys = size * config.num_attention_heads, size * config.num_key_value_heads
+        linear = {f"self_attn.{n}_proj": (keys if n in "kv" else queries, hidden) for n in "qkv"}
+        linear |= {"self_attn.o_proj": (hidden, queries), "mlp.down_proj": (hidden, wide)}
+        linear |= {"mlp.gate_proj": (wide, hidden), "mlp.up_proj": (wide, hidden)}
+        norms = {"input_layernorm": (hidden,), "post_attention_layernorm": (hidden,)}
+        if self.kind == gguf.MODEL_ARCH.QWEN3:
+            norms |= {"self_attn.q_norm": (size,), "self_attn.k_norm": (size,)}
+        layer = {f"{name}.weight": shape for name, shape in (linear | norms).items()}
+        layer |= {f"{name}.bias": shape[:1] for name, shape in linear.items() if self._biased(name)}
+        shapes = dict.fromkeys(
+            ("embed_tokens.weight", "lm_head.weight"), (config.vocab_size, hidden)
+        )
+        numbers = range(config.num_hidden_layers)
+        layers = {f"layers.{n}.{name}": shape for n in numbers for name, shape in layer.items()}
+        return shapes | layers | {"norm.weight": (hidden,)}
+
+    def _biased(self, layer: str) -> bool:
+        if self.config.model_type == "llama":
+            return self.config.mlp_bias if layer.startswith("mlp") else self.config.attention_bias
+        return self.config.model_type == "qwen2" and layer.endswith(("q_proj", "k_proj", "v_proj"))
+
     def _stored_tensors(self) -> dict[str, GgufTensor]:
-        source, expected = self.source, self.model.state_dict()
-        found = {
-            name: source.tensors[stored]
-            for stored, name in loaded_as(self.model, source.tensors).items()
-        }
+        source = self.source
+        found = {name.removeprefix("model."): each for name, each in source.tensors.items()}
         if self.config.tie_word_embeddings and "lm_head.weight" in found:
-            found.setdefault("model.embed_tokens.weight", found["lm_head.weight"])
+            found.setdefault("embed_tokens.weight", found["lm_head.weight"])
         names = gguf.get_tensor_name_map(self.kind, self.config.num_hidden_layers)
         tensors: dict[str, GgufTensor] = {}
-        for name, parameter in expected.items():
+        for name, shape in self._shapes().items():
             if name == "lm_head.weight" and self.config.tie_word_embeddings:
                 embeddings = tensors[EMBEDDINGS].stored
                 if same_values(found.get(name, embeddings), embeddings):
                     continue  # llama.cpp ties a model that has no LM head
             stored = found.get(name)
-            if not stored or stored.shape != parameter.shape or stored.dtype not in FLOATS:
+            if not stored or stored.shape != shape or stored.dtype not in FLOATS:
                 raise VocabError(
                     f"{source.folder} has no {name} of the shape that its config.json implies; "
                     "run `vocabx audit` on it."
                 )
             rotated = self.kind == gguf.MODEL_ARCH.LLAMA and ("q_proj" in name or "k_proj" in name)
-            renamed = str(names.get_name(name, (".weight", ".bias")))
+            renamed = str(
+                names.get_name(name if "lm_head" in name else f"model.{name}", (".weight", ".bias"))
+            )
             tensors[renamed] = GgufTensor(stored, self.head_size if rotated else None)
         return tensors
 
@@ -118,9 +140,8 @@ class Architecture:
         """Llama 3's scaling is stored as the factor by which it slows each frequency."""
         if self.rope["rope_type"] != "llama3":
             return {}
-        plain, rotary = copy.deepcopy(self.config), type(self.model.model.rotary_emb)
-        plain.rope_parameters = {"rope_type": "default", "rope_theta": self.rope["rope_theta"]}
-        factors = rotary(plain).inv_freq / rotary(self.config).inv_freq
+        plain = self.rope["rope_theta"] ** -(torch.arange(0, self.head_size, 2) / self.head_size)
+        factors = plain / ROPE_INIT_FUNCTIONS["llama3"](self.config)[0]
         stored = StoredTensor(Path(), "F32", tuple(factors.shape), factors.nbytes, mapped=factors)
         return {"rope_freqs.weight": GgufTensor(stored)}
 

@@ -5,16 +5,18 @@ llama.cpp's converter finds that name from a hash of some token ids, which new t
 it is found from the pattern itself.
 """
 
-import json
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import gguf
 from gguf import TokenType
+from tokenizers import models
 from transformers import PreTrainedTokenizerBase
 
 from helpers.errors import VocabError
-from helpers.tokens.backend import Spec
+from helpers.tokens.backend import outline
 from helpers.tokens.encoding import added_start, encode
 from helpers.tokens.pre_tokenizer import (
     GPT2_PATTERN,
@@ -52,18 +54,18 @@ class GgufTokenizer:
     def __init__(self, tokenizer: PreTrainedTokenizerBase, name: str) -> None:
         self.tokenizer, self.name = tokenizer, name
         self.notes: list[str] = []
-        self.spec: Spec = json.loads(tokenizer.backend_tokenizer.to_str())
-        self.model = model = self.spec["model"]
-        if model["type"] != "BPE" or any(
-            model[key] for key in ("continuing_subword_prefix", "end_of_word_suffix", "dropout")
+        self.bpe = bpe = tokenizer.backend_tokenizer.model
+        if not isinstance(bpe, models.BPE) or any(
+            (bpe.continuing_subword_prefix, bpe.end_of_word_suffix, bpe.dropout)
         ):
             raise self._refusal("it is not plain BPE")
+        self.spec = outline(tokenizer.backend_tokenizer)
+        self.model = self.spec["model"]
         self.added = {token["id"]: token for token in self.spec["added_tokens"]}
         for token in self.added.values():
             if flags := [flag for flag in ("lstrip", "rstrip", "single_word") if token[flag]]:
                 raise self._refusal(f"its token {token['content']!r} sets {flags[0]}")
-        self.texts = {id_: text for text, id_ in model["vocab"].items()}
-        self.texts |= {id_: token["content"] for id_, token in self.added.items()}
+        self.texts = {id_: text for text, id_ in tokenizer.get_vocab().items()}
 
     def describe(self, writer: gguf.GGUFWriter, rows: int, stop_ids: Sequence[int]) -> None:
         """`rows` is the length of the embedding matrix, which may end in padding."""
@@ -87,7 +89,7 @@ class GgufTokenizer:
         names = _PRE_TOKENIZERS.get(tuple(map(_pattern, splits))) if plain else None
         if names is None:
             raise self._refusal(
-                "llama.cpp has no pre-tokenizer equal to its own",
+                "llama.cpp has no pre-tokenizer that matches this model's",
                 "If the expansion kept combining marks, expand again with --keep-marks false. "
                 "Otherwise serve",
             )
@@ -103,7 +105,7 @@ class GgufTokenizer:
             raise self._refusal(f"only ignore_merges produces its token {lost[0][0]!r}")
         writer.add_tokenizer_model("gpt2")
         writer.add_tokenizer_pre(names.get(whole_words, names[False]))
-        writer.add_token_merges([" ".join(pair) for pair in self.model["merges"]])
+        writer.add_token_merges(self._merges())
 
     def _describe_sentencepiece(self, writer: gguf.GGUFWriter, rows: int) -> None:
         """Here llama.cpp has no list of merges. It joins any two tokens that make up a third."""
@@ -112,9 +114,9 @@ class GgufTokenizer:
             if parts == 2 or self.model["ignore_merges"]:
                 raise self._refusal(f"no merge produces its token {text!r}")
         scores: dict[str, float] = {}
-        for rank, pair in enumerate(self.model["merges"]):
-            scores.setdefault("".join(pair), -float(rank))
-        last = -float(len(self.model["merges"]))
+        for rank, merge in enumerate(merges := self._merges()):
+            scores.setdefault(merge.replace(" ", ""), -float(rank))
+        last = -float(len(merges))
         writer.add_tokenizer_model("llama")
         writer.add_token_scores([scores.get(self.texts.get(id_, ""), last) for id_ in range(rows)])
         writer.add_add_space_prefix(scheme != "never")
@@ -168,9 +170,15 @@ class GgufTokenizer:
         is_byte = self.model["byte_fallback"] and len(text) == 6 and text.startswith("<0x")
         return TokenType.BYTE if is_byte else TokenType.NORMAL
 
+    def _merges(self) -> list[str]:
+        """Each merge as its two parts and a space. Parsing them from JSON takes more memory."""
+        with tempfile.TemporaryDirectory() as folder:
+            _, file = self.bpe.save(folder)
+            return Path(file).read_bytes().decode().split("\n")[1:-1]  # a version line comes first
+
     def _unreachable(self) -> list[tuple[str, int]]:
         """The ordinary tokens that merges alone leave in several parts, and in how many."""
-        bpe = self.tokenizer.backend_tokenizer.model
+        bpe = self.bpe
         texts = [text for id_, text in self.texts.items() if self._type(id_) == TokenType.NORMAL]
         bpe.ignore_merges = False
         try:

@@ -18,7 +18,7 @@ from helpers.checkpoint.tensors import raw_bytes
 from helpers.errors import VocabError
 
 _FLOATS = {Type.F32: torch.float32, Type.F16: torch.float16, Type.BF16: torch.bfloat16}
-_BLOCK_VALUES = 1 << 20
+_BLOCK_VALUES = 1 << 18
 _MOST_THREADS = 8  # each holds one block
 
 

@@ -1,0 +1,20 @@
+"""Copy the lessons that download a model, with parameters that use the tiny one, for nbval.
+
+python -m course.offline FOLDER
+"""
+
+import shutil
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import papermill
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    for lesson in sorted(Path(__file__).parents[2].glob("notebooks/*.ipynb")):
+        parameters = import_module(f"course.lessons.lesson_{lesson.name[:2]}").RERUN
+        if "/" in papermill.inspect_notebook(lesson).get("model", {}).get("default", ""):
+            papermill.execute_notebook(lesson, folder / lesson.name, parameters, prepare_only=True)
