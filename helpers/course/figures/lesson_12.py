@@ -21,7 +21,8 @@ def plot_spread(old: Tensor, drawn: Tensor, averaged: Tensor) -> None:
         (averaged, "new tokens, subword mean", ORANGE, 4),
         (drawn, f"all {len(drawn):,} new tokens, mean_resizing", RED, 50),
     ):
-        axes.scatter(*((rows - mean) @ directions).T, s=size, color=colour, label=label, lw=0)
+        x, y = ((rows - mean) @ directions).T
+        axes.scatter(x, y, s=size, color=colour, label=label, lw=0)
     axes.set(
         title="mean_resizing puts every new token on one point",
         xlabel="first principal component",

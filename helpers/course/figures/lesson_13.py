@@ -28,7 +28,7 @@ def plot_ratios(sizes: Sequence[int], ratios: Mapping[str, Sequence[float]]) -> 
 def plot_outcome(results: Mapping[str, Results]) -> None:
     """The base, the expanded model and the control, in length and in both languages' loss."""
     target = [each["target"]["bits_per_byte"] for each in results.values()]
-    panels = {
+    panels: dict[str, Sequence[float]] = {
         "target language, tokens": [each["target"]["tokens"] for each in results.values()],
         "target language, bits per byte": target,
         "English, bits per byte": [each["original"]["bits_per_byte"] for each in results.values()],
