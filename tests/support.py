@@ -97,6 +97,11 @@ def contents(folder):
     return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
 
 
+def but_the_card(folder):
+    """The card says where a model came from and what was measured, which includes timings."""
+    return {name: data for name, data in contents(folder).items() if name != "README.md"}
+
+
 def load(folder, loader=transformers.AutoModelForCausalLM):
     model, found = loader.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
     assert not any(found.values()), found

@@ -11,6 +11,7 @@ from support import (
     EMBED,
     HEAD,
     TINY,
+    but_the_card,
     contents,
     edit_json,
     edit_tensors,
@@ -327,4 +328,4 @@ def test_a_model_that_from_pretrained_cached_opens_offline(source, growth, out, 
     ]
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(repo.parent)}
     subprocess.run([sys.executable, "-m", "helpers.cli", *command], check=True, env=offline)
-    assert contents(out) == contents(expanded)
+    assert but_the_card(out) == but_the_card(expanded)

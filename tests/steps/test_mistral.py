@@ -33,7 +33,13 @@ def test_the_native_formats(native, out, file):
         (native / PTH).unlink()
         save_file(before, native / file)
     helpers.extend_mistral(native, out)
-    assert set(os.listdir(out)) == {file, "params.json", "tokenizer.model.v3", "expansion.json"}
+    assert set(os.listdir(out)) == {
+        file,
+        "README.md",
+        "params.json",
+        "tokenizer.model.v3",
+        "expansion.json",
+    }
     after = torch.load(out / PTH) if file == PTH else tensors(out)
     assert after.keys() == before.keys()
     for name, tensor in before.items():

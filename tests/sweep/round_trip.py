@@ -6,7 +6,7 @@ import math
 import numpy as np
 import torch
 import transformers
-from support import contents, tensors
+from support import but_the_card, tensors
 
 import helpers
 from helpers import Budget, Plan
@@ -96,7 +96,7 @@ def dtypes(state):
 
 
 def small_files(folder):
-    return {name: data for name, data in contents(folder).items() if "safetensors" not in name}
+    return {name: data for name, data in but_the_card(folder).items() if "safetensors" not in name}
 
 
 def assert_no_new_fault(model, base):

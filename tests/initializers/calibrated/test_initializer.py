@@ -1,7 +1,7 @@
 import pytest
 import torch
 from architectures import ARCHITECTURES, build
-from support import EMBED, HEAD, contents, move_specials_to_front, tensors
+from support import EMBED, HEAD, but_the_card, move_specials_to_front, tensors
 
 import helpers
 from helpers import Budget, Calibrated, Plan, VocabError
@@ -147,4 +147,4 @@ def test_a_stopped_run_resumes_without_calibrating_again(corpus_file, tmp_path, 
             run(out)
     monkeypatch.delattr(Fit, "step")
     run(out)
-    assert contents(out / "model") == contents(tmp_path / "whole" / "model")
+    assert but_the_card(out / "model") == but_the_card(tmp_path / "whole" / "model")
