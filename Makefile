@@ -44,7 +44,7 @@ test: setup
 
 # llama.cpp comes from the PATH, or else from conda-forge.
 LLAMA_CPP := $(CURDIR)/build/llama.cpp
-CONDA ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda) conda)
+CONDA ?= $(shell command -v micromamba || command -v mamba || echo conda)
 test-real: export PATH := $(PATH):$(LLAMA_CPP)/bin
 test-real: test
 	command -v llama-server || $(CONDA) create --yes --quiet --prefix "$(LLAMA_CPP)" \
