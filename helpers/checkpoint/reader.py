@@ -16,7 +16,10 @@ SAFETENSORS, PICKLE = "model.safetensors", "pytorch_model.bin"
 INDEX = ".index.json"
 _NATIVE = ("consolidated.safetensors", "consolidated.00.pth")
 # What comes along is listed, so that no second copy of the unexpanded weights can.
-_LICENCES = ("*licen[cs]e*", "*notice*", "copying*", "*policy*", "*terms*")
+_LICENCES = (
+    *("licen[cs]e*", "notice*", "copying*", "*policy*"),
+    *("*licen[cs]e*.md", "*notice*.md", "*terms*.md"),
+)
 _SETTINGS = ("*.py", "*.jinja", "generation_config.json", "*processor_config.json")
 
 

@@ -24,6 +24,7 @@ def base(tmp_path):
     folder = shutil.copytree(TINY, tmp_path / "models--owls--owl_7b/snapshots/0a1b")
     (folder / "README.md").write_bytes(b"\xef\xbb\xbf" + BASE_CARD.replace("\n", "\r\n").encode())
     (folder / "README_zh.md").write_text("99")
+    (folder / "medical_terms.txt").write_text("private")
     (folder / "LICENSE.md").write_text("terms")
     return folder
 
@@ -40,6 +41,7 @@ def test_the_card_is_true_at_every_step(base, corpus_file, tmp_path, out):
         assert "2,048 to 2,098 tokens" in card.text and "full fine-tuning | " in card.text
         assert f"| {report['expanded']['target']['bits_per_byte']:.3f} |" in card.text
         assert str(tmp_path.parent) not in card.content
+        assert not (folder / "medical_terms.txt").exists()
         assert (folder / "LICENSE.md").exists() and not (folder / "README_zh.md").exists()
 
     # Further training makes the scores out of date.
