@@ -27,14 +27,17 @@ _SMALL = {
 }
 
 
-def on_loopback(home):
-    """An environment in which a launcher uses this machine's CPUs, and no saved settings."""
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+def on_loopback(home):
+    """An environment in which a launcher uses this machine's CPUs, and no saved settings."""
     return os.environ | {
         "PET_MASTER_ADDR": "127.0.0.1",
-        "PET_MASTER_PORT": str(port),
+        "PET_MASTER_PORT": str(free_port()),
         "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
         "CUDA_VISIBLE_DEVICES": "",
         "HF_HOME": str(home),

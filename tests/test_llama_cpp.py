@@ -1,7 +1,6 @@
 """Exported files in llama.cpp itself: `make test-real`, which finds or installs it."""
 
 import json
-import socket
 import subprocess
 import time
 import unicodedata
@@ -11,7 +10,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 import torch
 from gguf_models import FAMILIES, expanded_model
-from support import edit_json, load
+from support import edit_json, free_port, load
 from transformers import AutoTokenizer
 
 import helpers
@@ -27,9 +26,7 @@ MARKERS = "<|im_start|>user\n你好<think>hm</think> and <|done|>\n<|done|> x"
 @contextmanager
 def serve(file):
     """A function that posts to a llama-server on this machine."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     opener = build_opener(ProxyHandler({}))
 
     def post(path, **body):

@@ -82,7 +82,7 @@ def estimate_training(
     expansion = read_expansion(source)
     new_ids = expansion.layout.new_ids if expansion else ()
     rehearsal = _Rehearsal(
-        asked.starting_from(source), Footprint(source, asked.hardware, len(new_ids)), began
+        asked.starting_from(expansion), Footprint(source, asked.hardware, len(new_ids)), began
     )
     loaded = load_on(asked.hardware, source.folder)
     return rehearsal.train(loaded, load_tokenizer(source.folder), new_ids, after=[])

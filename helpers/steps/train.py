@@ -107,7 +107,7 @@ def train_into(
     new_ids = expansion.layout.new_ids if expansion else ()
     footprint = Footprint(source, asked.hardware, len(new_ids))
     memory = distributed.from_main(asked.hardware.memory())
-    inputs = fit_inputs(asked.starting_from(source), footprint, memory, saved)
+    inputs = fit_inputs(asked.starting_from(expansion), footprint, memory, saved)
     plan, texts = inputs.plan, filter(None, (inputs.corpus, inputs.replay))
     for line in (*(text.summary() for text in texts), *describe_fit(asked.plan, plan)):
         tell(line)

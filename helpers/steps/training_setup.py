@@ -38,9 +38,8 @@ class TrainingInputs:
     seed: int
     calibrated: bool = False
 
-    def starting_from(self, source: Checkpoint) -> TrainingInputs:
-        """These inputs, knowing whether the new embeddings of `source` were fitted to text."""
-        expansion = Expansion.read(source.folder)
+    def starting_from(self, expansion: Expansion | None) -> TrainingInputs:
+        """These inputs, knowing whether the new embeddings of `expansion` were fitted to text."""
         return replace(self, calibrated=bool(expansion and expansion.steps))
 
 

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import socket
 import subprocess
 import sys
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
+from support import free_port
 
 from helpers.course.workshop import write_workshop
 
@@ -19,9 +19,7 @@ SLOW = 180_000  # milliseconds, for a busy machine
 @pytest.fixture
 def lesson_10(browser, tmp_path, out):
     write_workshop(Path(__file__).parents[2], out)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port, token = probe.getsockname()[1], secrets.token_hex()
+    port, token = free_port(), secrets.token_hex()
     options = f"--no-browser --allow-root --ip 127.0.0.1 --port {port} --LabApp.news_url=None"
     options += " --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"
     options += " --LabApp.extension_manager=readonly"
