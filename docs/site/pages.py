@@ -56,17 +56,12 @@ def _entry(name: str) -> str:
 
 
 def _extend_lesson(app: Any, tree: nodes.document, page: str) -> None:
-    """Link to the notebook, and make each figure a described link to its full size."""
+    """Link to the notebook, and make each figure a link to its full size."""
     if not page.startswith("notebooks/"):
         return
     note = _HOW_TO_RUN.format(file=f"{Path(page).name}.ipynb")
     tree.next_node(nodes.section).insert(1, nodes.raw("", note, format="html"))
-    seen: list[nodes.image] = []
-    for section in tree.findall(nodes.section):  # an inner section comes later, and so wins
-        for image in section.findall(nodes.image):
-            seen += [image] * (image not in seen)
-            image["alt"] = f"Figure {seen.index(image) + 1}, in: {section[0].astext()}"
-    for image in seen:
+    for image in list(tree.findall(nodes.image)):
         target = f"../_images/{Path(image['uri']).name}"
         link = nodes.reference(refuri=target, internal=True, classes=["figure-link"])
         image.replace_self(nodes.paragraph("", "", link, classes=["scrolls"]))

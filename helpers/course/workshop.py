@@ -12,7 +12,7 @@ from helpers.errors import VocabError
 from helpers.files.hub import NameOrPath
 from helpers.files.output import staged_output
 
-_FOLDED = re.compile(r"(?s)<details>.*?</details>\s*")
+_FOLDED = re.compile(r"(?s)<details>.*?</details>(<br>)?\s*")
 _DIAGNOSIS = re.compile(r"\.diagnose\([^)]*\)")
 
 

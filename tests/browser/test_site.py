@@ -45,7 +45,7 @@ def test_a_lesson_on_a_phone(visit):
         SITE / "notebooks" / page.locator(".how-to-run a[download]").get_attribute("href")
     ).exists()
     figure = page.locator(".cell_output img").first
-    assert figure.get_attribute("alt").startswith("Figure 1, in: ")
+    assert figure.get_attribute("alt").startswith("The five steps")
     assert figure.bounding_box()["width"] > 500
     figure.click()
     assert Path(page.url.removeprefix("file://")).exists() and page.url.endswith(".png")

@@ -200,7 +200,7 @@ def test_workshop_copies_have_exercises_but_no_answers(out, monkeypatch, capsys)
         nbformat.validate(copy)
         ours, theirs = ("\n".join(cell.source for cell in nb.cells) for nb in (copy, source))
         assert not any(cell.get("outputs") for cell in copy.cells)
-        assert not re.search(r"<details|</details|```python|\.reveal\(|show\.folded", ours)
+        assert not re.search(r"<details|</details|\n<br>|```python|\.reveal\(|show\.folded", ours)
         assert "estimates.show" not in ours
         for mark in ("# your code", "minutes, importance", "\n## "):
             assert ours.count(mark) == theirs.count(mark)
