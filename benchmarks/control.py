@@ -1,50 +1,46 @@
-"""The expanded model beside a control that trained as long, on more text than a report scores.
+"""Expanded models beside a control that trained as long, on more text than a report scores.
 
-python benchmarks/control.py ENGLISH --model M --corpus F --minutes N --out DIR [any other flags]
+python benchmarks/control.py CORPUS ENGLISH BASE CONTROL MODEL [MODEL...]
 
-It runs `vocabx run --control`, and then scores 100 KB of the corpus's held-out set and 30 KB of
-the file ENGLISH, which should be of another kind than the replay.
+It scores 100 KB of the corpus's held-out set, and 30 KB of the file ENGLISH, which should be of
+another kind than the replay. The models come from `vocabx run --control`. Scores are kept in
+outputs/scores, so a model can be added later at the cost of scoring it alone.
 """
 
-import json
 import sys
 from dataclasses import replace
 from pathlib import Path
-
-from process import VOCABX, measure
+from typing import cast
 
 import helpers
-from helpers.cli.parser import build_parser
 from helpers.evaluation.eval_set import compare
+from helpers.evaluation.results import Results
 from helpers.evaluation.table import table_rows, text_table
+from helpers.files.json_io import read_json, write_json
 from helpers.steps.evaluate import evaluate_all, read_eval_set
+from helpers.training.resume import short_hash
 
 
-def main(english: str, words: list[str]) -> None:
-    given = build_parser().parse_args(["run", *words])
-    cost = measure(*VOCABX, "run", "--control", "--eval-bytes", 2500, *words, sync=False)
-    report = json.loads(Path(given.out, "report.json").read_bytes())
-    print(f"The command took {cost.seconds:.0f} s, and the control {report['control']['seconds']}.")
-    for name, record in (("expanded", report), ("control", report["control"])):
-        print(name, [(stage["trains"], stage["steps"]) for stage in record["training"]["stages"]])
+def scores(model: str, sets: dict[str, helpers.EvalSet]) -> Results:
+    weights = [(each, each.stat().st_mtime) for each in helpers.model_folder(model).iterdir()]
+    name = short_hash(repr((sorted(weights), [each.texts for each in sets.values()])).encode())
+    if not (file := Path("outputs/scores", f"{name}.json")).exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_json(file, evaluate_all(model, sets, helpers.Hardware(), progress=False))
+    return cast(Results, read_json(file))
 
+
+def main(corpus: str, english: str, base: str, control: str, *models: str) -> None:
     sets = {
-        "target": read_eval_set(given.corpus, None, 100_000, held_out=True),
+        "target": read_eval_set(corpus, None, 100_000, held_out=True),
         "original": read_eval_set(english, None, 30_000, held_out=False),
     }
     sets = {role: replace(each, items=[], generates=False) for role, each in sets.items()}
-    base, expanded, control = (
-        evaluate_all(model, sets, helpers.Hardware(), progress=False)
-        for model in (given.model, Path(given.out, "model"), Path(given.out, "control"))
-    )
-    for pair in (
-        {"base": base, "expanded": expanded},
-        {"base": base, "control": control},
-        {"control": control, "expanded": expanded},
-    ):
-        before, after = pair.values()
-        print(text_table(table_rows(pair, compare(before, after))), end="\n\n")
+    pairs = [(base, control), *((other, model) for model in models for other in (base, control))]
+    for pair in pairs:
+        columns = {name: scores(name, sets) for name in pair}
+        print(text_table(table_rows(columns, compare(*columns.values()))), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2:])
+    main(*sys.argv[1:])

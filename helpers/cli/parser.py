@@ -166,7 +166,7 @@ def _token_flags(add: Any) -> None:
     add(
         "--new-tokens",
         **NUMBER,
-        help="tokens to learn, or 0 for only --words (default: up to 4000, by the corpus's size)",
+        help="tokens to learn, or 0 for only --words (default: up to 24000, by the corpus's size)",
     )
     add(
         "--words",

@@ -50,10 +50,16 @@ class Lesson:
         owned = json.loads(listing.read_bytes()) if listing.exists() else []
         if path.exists() and name not in owned:
             raise VocabError(f"{path} was not made by a lesson; choose another output_dir.")
-        if path.is_dir() and not (path / UNFINISHED).exists():  # unfinished training can resume
-            shutil.rmtree(path)
-        elif path.is_file():
-            path.unlink()
+        try:
+            if path.is_dir() and not (path / UNFINISHED).exists():  # unfinished training resumes
+                shutil.rmtree(path)
+            elif path.is_file():
+                path.unlink()
+        except PermissionError as error:
+            raise VocabError(
+                f"{path} cannot be replaced ({error.strerror}). On Windows, a model that was "
+                "loaded from it holds its files; restart the kernel, and run the lesson again."
+            ) from error
         write_json(listing, sorted({*owned, name}))
         return path
 

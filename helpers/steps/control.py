@@ -12,8 +12,6 @@ from helpers.training import resume
 from helpers.training.plan import Plan
 from helpers.training.record import TrainingRecord
 
-_SHARED_SETTINGS = ("body_lr", "replay", "warmup", "weight_decay", "lora_rank")
-
 
 def initialization_seconds(saved: Path, expanded: Path, seconds: float) -> int:
     """How long initialization took the first time, since a resumed run reads its result back."""
@@ -38,11 +36,15 @@ def train_control(
 
 
 def control_plan(plan: Plan, expanded: TrainingRecord, minutes: float) -> Plan:
-    """The expanded model's stages and settings, less embedding warm-up."""
+    """The expanded model's stages less embedding warm-up, with the settings that the user gave.
+
+    The others take the control's own defaults, since those of a calibrated model would hinder it.
+    """
+    given = plan.given_settings() or [{"trains": each["trains"]} for each in expanded["stages"]]
     stages = [
         f"{stage['trains']}:"
-        + ",".join(f"{k}={v}" for k, v in stage.items() if k in _SHARED_SETTINGS)
-        for stage in expanded["stages"]
+        + ",".join(f"{k}={v}" for k, v in stage.items() if k not in ("trains", "steps"))
+        for stage in given
         if stage["trains"] != "new_rows"
     ]
     return replace(plan, stages=stages or None, steps=None, minutes=minutes)

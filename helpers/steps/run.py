@@ -67,8 +67,8 @@ def run(
         corpus: Target-language text: a `Corpus`, or the sources of one. The tokenizer and the model
             learn from its training set, and are evaluated on its held-out set.
         out: A new or empty folder, which gets `model/`, `report.json` and `report.html`.
-        new_tokens: How many tokens to learn. The default is one for every 250 bytes of the corpus,
-            but at most 4,000 or the base's size. With 0, only `words` are added.
+        new_tokens: How many tokens to learn. The default is one for every 125 bytes of the corpus,
+            but at most 24,000 or the base's size. With 0, only `words` are added.
         words: A file of words and special tokens to add on top of those, one per line.
         keep: Text whose tokenization must not change.
         keep_marks: Whether to keep the combining marks of the target's script with their letters.

@@ -20,8 +20,8 @@ from helpers.tokens.vocabulary import Vocabulary
 
 CURVE_FILE = "compression_curve.csv"
 _MEASURED_BYTES = 200_000
-DEFAULT_TOKENS = 4000
-_BYTES_PER_NEW_TOKEN = 250  # with less text than this for each, new embeddings cannot be trained
+DEFAULT_TOKENS = 24_000
+_BYTES_PER_NEW_TOKEN = 125  # docs/benchmarks.md compares vocabulary sizes
 
 
 def write_tokenizer(
@@ -51,8 +51,8 @@ def write_tokenizer(
         corpus: Target-language text, from whose training set tokens are learned. It may be `None`
             if `words` or `second_model` is given.
         out: A new or empty folder for the tokenizer, and for `compression_curve.csv`.
-        new_tokens: How many tokens to learn. The default is one for every 250 bytes of the corpus,
-            but at most 4,000 or the base's size. With 0, only `words` are added.
+        new_tokens: How many tokens to learn. The default is one for every 125 bytes of the corpus,
+            but at most 24,000 or the base's size. With 0, only `words` are added.
         words: A file of words to add on top of those, one per line. One that is shaped like
             `<tool>` or `[INST]` becomes a special token, and `<think> visible` becomes one that
             `skip_special_tokens=True` does not hide.

@@ -75,17 +75,22 @@ class Plan:
             )
         if self.minutes is not None and not 0 < self.minutes < math.inf:
             raise VocabError(f"A run cannot take {self.minutes} minutes; give more than 0.")
-        if self.minutes and (self.steps or any("steps" in each for each in self._given(True))):
+        if self.minutes and (self.steps or any("steps" in each for each in self.given_settings())):
             raise VocabError("Give training a number of steps or of minutes, not both.")
         require_loggers(self.report_to)
         self._batches(16, 128)
-        self._stages(True, 1000, hidden_size=1, row_lr=1.0)
+        self._stages(True, 1000, row_lr=1.0, body_lr=1.0)
 
     @property
     def trains_backbone(self) -> bool:
         """Whether any stage changes the transformer layers."""
-        stages = self._stages(True, 1000, hidden_size=1, row_lr=1.0)
+        stages = self._stages(True, 1000, row_lr=1.0, body_lr=1.0)
         return any(stage.trains in ("lora", "everything") for stage in stages)
+
+    def given_settings(self) -> list[dict[str, Any]]:
+        """Return the settings that each of `stages` names itself, with no defaults filled in."""
+        stages = self.stages or ()
+        return [dict(vars(each)) if isinstance(each, Stage) else _parse(each) for each in stages]
 
     def resolve(
         self,
@@ -102,7 +107,8 @@ class Plan:
             has_new_rows: Whether it has new tokens. If not, the default skips embedding warm-up.
             corpus_tokens: The length of the target-language text. A short one gets fewer steps.
             calibrated: Whether the new embeddings were fitted to text. On a CPU, a model of 20
-                million parameters or more then skips embedding warm-up, and gets a lower `row_lr`.
+                million parameters or more then skips embedding warm-up, and gets a lower `row_lr`
+                and a higher `body_lr`.
 
         Returns:
             The stages, with all their steps and learning rates, and the batch shape.
@@ -122,8 +128,9 @@ class Plan:
         """`resolve` without running the model, so that a skeleton will do for all but `row_lr`."""
         tier = compute_tier(model, device)
         steps, size, length = _DEFAULTS[tier]
-        # In a CPU's short runs, large steps undo more of the calibration than they teach.
-        gentle = calibrated and tier == "cpu"
+        # In a CPU's short runs, large steps on the new embeddings undo more of the calibration than
+        # they teach, and there are too few steps to forget much.
+        short = calibrated and tier == "cpu"
         batches = self._batches(size, context_length(model, length))
         if batches.length > (limit := context_length(model, batches.length)):
             raise VocabError(f"The context window is {limit} tokens; {batches.length} do not fit.")
@@ -131,20 +138,19 @@ class Plan:
             per_step = max(1, batches.size * batches.length * (1 - self.replay_share))
             enough = max(_FEWEST_STEPS, math.ceil(MAX_PASSES * corpus_tokens / per_step))
             steps = min(enough, MAX_STEPS if self.minutes else steps)
-        hidden_size, row_lr = lm_head(model).weight.shape[1], (0.25 if gentle else 1) / hidden_norm
-        return self._stages(has_new_rows and not gentle, steps, hidden_size, row_lr), batches
+        row_lr, body_lr = _learning_rates(hidden_norm, lm_head(model).weight.shape[1])
+        if short:
+            row_lr, body_lr = row_lr / 6, body_lr * 2
+        return self._stages(has_new_rows and not short, steps, row_lr, body_lr), batches
 
     def _batches(self, size: int, length: int) -> Batches:
         size = size if self.batch_size is None else self.batch_size
         length = length if self.length is None else self.length
         return Batches(size, length, self.micro_batch, self.recompute, self.shard)
 
-    def _given(self, warms_up: bool) -> list[dict[str, Any]]:
-        wanted = self.stages or (["new_rows", "everything"] if warms_up else ["everything"])
-        return [dict(vars(each)) if isinstance(each, Stage) else _parse(each) for each in wanted]
-
-    def _stages(self, warms_up: bool, steps: int, hidden_size: int, row_lr: float) -> list[Stage]:
-        given = self._given(warms_up)
+    def _stages(self, warms_up: bool, steps: int, row_lr: float, body_lr: float) -> list[Stage]:
+        default = ["new_rows", "everything"] if warms_up else ["everything"]
+        given = self.given_settings() or list(map(_parse, default))
         named = sum(each.get("steps", 0) for each in given)
         left = steps if self.steps is None else self.steps - named
         unsized = [each for each in given if "steps" not in each]
@@ -161,23 +167,24 @@ class Plan:
             left -= each["steps"]
         shared: dict[str, Any] = {"replay": self.replay_share}
         return [
-            Stage(**_default_learning_rates(each["trains"], hidden_size, row_lr) | shared | each)
+            Stage(**_rates_of_stage(each["trains"], row_lr, body_lr) | shared | each)
             for each in given
             if each["steps"] or self.stages  # a very short run skips the first default stage
         ]
 
 
-def _default_learning_rates(trains: str, hidden_size: int, row_lr: float) -> dict[str, Any]:
+def _learning_rates(hidden_norm: float, hidden_size: int) -> tuple[float, float]:
     """The learning rates of the new embeddings and of the rest.
 
     Adam moves each weight by about the learning rate, and so moves a logit by that times the hidden
     state's 1-norm. `row_lr` sets that to 1. `body_lr` falls with the hidden size, as pretraining
     learning rates do, and is about a tenth of theirs.
     """
-    rates = {
-        "row_lr": row_lr,
-        "body_lr": _BACKBONE_FACTOR.get(trains, 0) * 0.0512 / hidden_size,
-    }
+    return 1 / hidden_norm, 0.0512 / hidden_size
+
+
+def _rates_of_stage(trains: str, row_lr: float, body_lr: float) -> dict[str, Any]:
+    rates = {"row_lr": row_lr, "body_lr": _BACKBONE_FACTOR.get(trains, 0) * body_lr}
     return {name: float(f"{rate:.2g}") for name, rate in rates.items()}
 
 

@@ -6,6 +6,7 @@ import math
 import re
 import subprocess
 import symtable
+import sys
 from collections import Counter
 from contextlib import suppress
 from importlib import import_module
@@ -25,6 +26,12 @@ from helpers.course.lesson import Lesson, check_parameters
 LESSONS = {
     path.name[:2]: path for path in sorted(Path(__file__).parents[2].glob("notebooks/*.ipynb"))
 }
+# A first and a last cell: running a cell again must not replace a file that is still in use.
+WINDOWS = [
+    f"import sys\nsys.path.append({str(Path(__file__).parents[1])!r})\nimport windows_rules\n"
+    "_rules = windows_rules.windows_rules('.')\n_refusals = _rules.__enter__()",
+    "assert not _refusals, _refusals",
+] * (sys.platform == "linux")
 
 
 def settings(number):
@@ -42,7 +49,8 @@ def test_a_rerun_with_other_parameters_and_every_cell_run_twice(number, tmp_path
     notebook = nbformat.read(LESSONS[number], 4)
     first, *rest = [cell for cell in notebook.cells if cell.cell_type == "code"]
     again = [nbformat.v4.new_code_cell(cell.source) for cell in rest for _ in range(2)]
-    notebook.cells = [first, *again]
+    notebook.cells = [first, *map(nbformat.v4.new_code_cell, WINDOWS[:1]), *again]
+    notebook.cells += map(nbformat.v4.new_code_cell, WINDOWS[1:])
     nbformat.write(notebook, tmp_path / "twice.ipynb")
     parameters = settings(number).RERUN | {"seed": 5, "output_dir": "mine"}
     papermill.execute_notebook(
@@ -79,7 +87,8 @@ def test_form(number):
     assert any("nbval-check-output" in cell.metadata.get("tags", []) for cell in code)
     outputs = [output for cell in code for output in cell.outputs]
     assert not [o for o in outputs if o.output_type == "error" or o.get("name") == "stderr"]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    figures = [c for c in code if any("image/png" in o.get("data", {}) for o in c.outputs)]
+    assert figures and all(cell.metadata.mystnb.image.alt for cell in figures)
 
 
 def globals_read(table):
@@ -156,6 +165,16 @@ def test_a_lesson_replaces_its_own_output_and_nothing_else(tmp_path):
     (tmp_path / "mine").mkdir()
     with pytest.raises(VocabError, match="not made by a lesson"):
         Lesson(str(tmp_path), 0).fresh("mine")
+
+
+def test_output_that_is_in_use_is_explained(tmp_path, monkeypatch):
+    def refuse(_):
+        raise PermissionError(13, "in use")
+
+    Lesson(str(tmp_path), 0).fresh("model").mkdir()
+    monkeypatch.setattr("shutil.rmtree", refuse)
+    with pytest.raises(VocabError, match=r"\(in use\).*restart the kernel"):
+        Lesson(str(tmp_path), 0).fresh("model")
 
 
 def test_a_false_finding_fails_only_the_projects_own_runs(tmp_path, capsys, monkeypatch):

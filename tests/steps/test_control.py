@@ -73,3 +73,17 @@ def test_the_trained_model_is_freed_before_evaluation_loads_two_more(run, monkey
     finally:
         gc.enable()
     assert alive == [False, False]
+
+
+TRAINED = {"stages": [{"trains": "new_rows", "body_lr": 0.0}, {"trains": "lora", "body_lr": 0.5}]}
+
+
+def test_the_control_does_not_inherit_the_expanded_models_default_rates():
+    assert control.control_plan(Plan(), TRAINED, 1).given_settings() == [{"trains": "lora"}]
+
+
+def test_the_control_keeps_what_the_user_chose():
+    plan = Plan(["new_rows:steps=3", "lora:steps=4,body_lr=0.5"], replay_share=0.3)
+    own = control.control_plan(plan, TRAINED, 1)
+    assert own.given_settings() == [{"trains": "lora", "body_lr": 0.5}]
+    assert (own.replay_share, own.minutes) == (0.3, 1)

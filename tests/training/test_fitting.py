@@ -94,13 +94,14 @@ def test_the_trainable_parameters_are_counted_exactly(options, tmp_path):
     assert [log.trainable for log in logs] == list(map(footprint.trainable, stages))
 
 
-def test_calibrated_embeddings_train_gently_on_a_cpu(tmp_path, growth, corpus_file):
+def test_calibrated_embeddings_get_a_plan_of_their_own_on_a_cpu(tmp_path, growth, corpus_file):
     def plan(model, **options):
-        return [(s.trains, s.row_lr) for s in Plan().resolve(model, True, **options)[0]]
+        return [(s.trains, s.row_lr, s.body_lr) for s in Plan().resolve(model, True, **options)[0]]
 
     large = small_model("llama", intermediate_size=420_000)
-    (_, usual), _ = plan(large)
-    assert plan(large, calibrated=True) == [("everything", pytest.approx(usual / 4, rel=0.06))]
+    _, (_, row_lr, body_lr) = plan(large)
+    ((trains, *rates),) = plan(large, calibrated=True)
+    assert trains == "everything" and rates == pytest.approx([row_lr / 6, body_lr * 2], rel=0.06)
     assert plan(small_model("llama"), calibrated=True) == plan(small_model("llama"))
 
     expanded = tmp_path / "expanded"

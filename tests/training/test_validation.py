@@ -61,5 +61,5 @@ def test_the_defaults_follow_the_size_of_the_corpus(corpus_file, out):
     assert sum(stage.steps for stage in Plan(steps=99).resolve(model, True, 100)[0]) == 99
     assert (
         helpers.write_tokenizer("tiny", corpus_file, out)["added"]
-        == helpers.Corpus(corpus_file).size.bytes // 250
+        == helpers.Corpus(corpus_file).size.bytes // 125
     )

@@ -1,6 +1,6 @@
 """Fit the new input embeddings and LM head rows in turn. docs/initializers.md has the method.
 
-The constants were chosen on SmolLM2 and the built-in Chinese text.
+The constants were chosen on SmolLM2, with Chinese and Thai text.
 """
 
 from collections import deque
@@ -77,10 +77,11 @@ class Fit:
         self.head = self.inputs if head is None else head.lerp(frequencies @ head, 0.5).to(device)
 
         self.batches = deque([DistillationBatch(self.frozen, self.stream)], maxlen=16)
-        self.gradients, self.states = SecondMoment(), SecondMoment()
+        self.gradients, self.states, self.negatives = SecondMoment(), SecondMoment(), SecondMoment()
         self._input_gradients(self.batches[0])
         states = torch.cat([self.regression.cache_more(self.inputs) for _ in range(2)])
         self.states.add(states)
+        self.negatives.add(negatives.states if len(negatives.states) > 1 else states)
         self._update_whitening()
         self.regression.match_frequencies(self.head, self.whiten_head)
 
@@ -88,8 +89,8 @@ class Fit:
         # the change that moves a logit by 1.
         size = float(inputs.square().mean().sqrt())
         reach = float(states.var(0).sum().sqrt()) * self.frozen.logit_scale + 1e-12
-        own = 0.13 if head is None else 0.08
-        self.input_optimizer = WhitenedAdam(self.inputs, features, 0.25 * size, 0.04 * size, 1.0)
+        own = 0.065 if head is None else 0.04
+        self.input_optimizer = WhitenedAdam(self.inputs, features, 0.125 * size, 0.04 * size, 1.0)
         self.head_optimizer = WhitenedAdam(self.head, features, own / reach, 0.017 / reach, 0.1)
 
     def run(self, steps: int, progress: bool = False) -> float:
@@ -127,7 +128,10 @@ class Fit:
         return rows, gradients
 
     def _update_whitening(self) -> None:
-        gradients, states = self.gradients.relative(), self.states.relative()
+        # Whitening by the corpus alone would take its largest steps in the directions that only
+        # the original language uses, and new tokens would then leak into that language.
+        states = self.states.relative() + self.negatives.relative()
+        gradients = self.gradients.relative()
         if self.head is self.inputs:  # each objective then avoids the directions the other needs
             gradients, states = gradients + 1.5 * states, states + 0.7 * gradients
         self.whiten_inputs, self.whiten_head = whitener(gradients), whitener(states)

@@ -18,7 +18,7 @@ from helpers.tokens.layout import Layout
 
 _SAMPLES = 32
 _DOCUMENT_TOKENS, _CHAT_TOKENS = 33, 48  # a conversation must get past the user's turn
-_MARGIN = 4.0  # nats by which the old logits are understated, to cover text unlike the samples
+_MARGIN = 6.0  # nats by which the old logits are understated, to cover text unlike the samples
 
 
 class Negatives(NamedTuple):

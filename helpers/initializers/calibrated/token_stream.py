@@ -4,7 +4,9 @@ import numpy as np
 
 from helpers.tokens.layout import Layout
 
-_PAIR_TRUST = 100  # a pair of tokens seen this often supplies half of its own soft targets
+# A context that is seen this often supplies half of its own soft targets. The rest come from the
+# next shorter context, since a rare one's few followers would only be memorized.
+_PAIR_TRUST, _TOKEN_TRUST = 100, 20
 
 
 class TokenStream:
@@ -48,14 +50,17 @@ class TokenStream:
         return np.array([(row + [0] * length)[:length] for row in rows], int), ends
 
     def soft_targets(self, positions: np.ndarray, count: int) -> np.ndarray:
-        """N-gram soft targets: `count` slots that follow each position's last token or two.
+        """N-gram soft targets: `count` slots for each position, from a smoothed trigram model.
 
         They are drawn from anywhere in the corpus. Running the model is expensive and counting is
         not, so this lets a few thousand hidden states learn from all of the text.
         """
         pair = self._contexts[positions, None]
         last = pair - pair % self.size
-        bounds = self._sorted.searchsorted([pair, pair + 1, last, last + self.size])
-        seen = bounds[1] - bounds[0]
-        by_pair = self.rng.random((len(positions), count)) < seen / (seen + _PAIR_TRUST)
-        return self._followers[self.rng.integers(*np.where(by_pair, bounds[:2], bounds[2:]))]
+        bounds = np.reshape([0, len(self.slots)], (2, 1, 1))
+        for first, width, trust in ((last, self.size, _TOKEN_TRUST), (pair, 1, _PAIR_TRUST)):
+            own = self._sorted.searchsorted([first, first + width])
+            seen = own[1] - own[0]
+            trusted = self.rng.random((len(positions), count)) < seen / (seen + trust)
+            bounds = np.where(trusted, own, bounds)
+        return self._followers[self.rng.integers(*bounds)]

@@ -7,6 +7,7 @@ from architectures import ARCHITECTURES, build
 
 import helpers
 from helpers import Layout, NewRows
+from helpers.initializers.calibrated.fit import Fit, fitting_problem
 from helpers.initializers.calibrated.frozen_model import FrozenModel
 from helpers.initializers.calibrated.lm_head import HeadRegression
 from helpers.initializers.calibrated.negatives import Negatives
@@ -28,9 +29,15 @@ def test_slots_and_the_old_tokenization_by_hand():
 def test_soft_targets_come_from_like_contexts_and_trust_a_common_pair():
     stream = TokenStream(np.array([1, 0, 2] * 900 + [3, 0, 3] + [2, 0, 1] * 900), MOVED)
     common, rare = stream.soft_targets(np.array([1, 2701]), 2000)
-    assert set(common) | set(rare) <= {0, 1, 2}
+    assert (np.concatenate([common, rare]) == 3).mean() < 0.01  # it never follows itself
     assert (common == 1).mean() == pytest.approx(0.95, abs=0.02)  # 0.9 by pair, half of the rest
     assert (rare == 1).mean() == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_rare_token_takes_most_of_its_soft_targets_from_the_whole_corpus():
+    stream = TokenStream(np.array([1] * 995 + [0, 2] * 5), MOVED)
+    (targets,) = stream.soft_targets(np.array([997]), 4000)
+    assert (targets == 1).mean() == pytest.approx(1 - (100 / 104) * (20 / 25), abs=0.03)
 
 
 def test_the_whitener_inverts_the_damped_moment():
@@ -73,3 +80,16 @@ def test_the_heads_gradient_is_the_expanded_models(name, growth, layout, chinese
         rtol=1e-3,
         atol=1e-4,
     )
+
+
+def test_the_heads_steps_avoid_a_direction_that_only_the_original_language_uses(
+    growth, layout, chinese
+):
+    ids, rows = helpers.pack(growth.tokenizer, chinese[:20]), torch.randn(300, 128) / 10
+    tiny = helpers.load_model("tiny"), helpers.load_tokenizer("tiny")
+    with fitting_problem(*tiny, layout, ids, 0) as problem:
+        usual = Fit(problem, rows, rows, None, 0).whiten_head
+        states = problem.negatives.states
+        states[:, 7] += 10 * states.std() * torch.randn(len(states))
+        changed = Fit(problem, rows, rows, None, 0).whiten_head
+    assert changed[7].norm() < usual[7].norm() / 3
