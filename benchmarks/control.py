@@ -39,7 +39,8 @@ def main(corpus: str, english: str, base: str, control: str, *models: str) -> No
     pairs = [(base, control), *((other, model) for model in models for other in (base, control))]
     for pair in pairs:
         columns = {name: scores(name, sets) for name in pair}
-        print(text_table(table_rows(columns, compare(*columns.values()))), end="\n\n", flush=True)
+        before, after = columns.values()
+        print(text_table(table_rows(columns, compare(before, after))), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":
