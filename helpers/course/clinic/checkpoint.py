@@ -1,5 +1,6 @@
 """A checkpoint on disk, loaded only as far as it is used."""
 
+import copy
 from functools import cached_property
 from pathlib import Path
 
@@ -19,7 +20,8 @@ class SavedCheckpoint:
 
     @cached_property
     def model(self) -> PreTrainedModel:
-        return load_model(self.folder).requires_grad_(False)
+        # Loaded weights stay mapped from their file, which Windows could then not replace.
+        return copy.deepcopy(load_model(self.folder)).requires_grad_(False)
 
     @cached_property
     def tokenizer(self) -> PreTrainedTokenizerBase:

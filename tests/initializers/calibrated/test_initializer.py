@@ -38,7 +38,7 @@ def test_steps_beat_the_mean_keep_english_and_change_no_old_weight(
         base.config.tie_word_embeddings = True
         base.model.embed_tokens.weight = base.lm_head.weight
     before = {name: value.clone() for name, value in base.state_dict().items()}
-    models = [helpers.expand_model(base, layout), *(grow(base, Budget(n))[0] for n in (0, 30))]
+    models = [helpers.expand_model(base, layout), *(grow(base, Budget(n))[0] for n in (0, 60))]
     target, english = (
         [
             helpers.bits_per_byte(
