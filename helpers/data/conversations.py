@@ -1,8 +1,10 @@
 """Conversations as documents: a string of their text that also carries the chat messages."""
 
 import json
+import re
 from contextlib import suppress
 from datetime import datetime
+from itertools import accumulate
 from typing import Any
 
 lazy from transformers import PreTrainedTokenizerBase
@@ -17,6 +19,7 @@ _ROLES |= dict.fromkeys(("gpt", "chatgpt", "bot", "function_call"), "assistant")
 # and prints a fixed date, so that tomorrow's ids are the same and a stopped run can resume.
 _CODES = "|".join(f"replace('%{c}', '{datetime(2025, 1, 1):%{c}}')" for c in "aAbBdHImMpSyY")
 _FIXED_DATE = "{% macro strftime_now(form) %}{{ form|" + _CODES + " }}{% endmacro %}"
+_MARK = "\ufdd0"  # a noncharacter, which Unicode sets aside for a program's internal use
 
 
 class Conversation(str):
@@ -86,3 +89,28 @@ def render(document: str, tokenizer: PreTrainedTokenizerBase, ask_for_reply: boo
             f"The model's chat template refuses the conversation that starts {document[:30]!r}: "
             f"{first_line(error)}"
         ) from error
+
+
+def prompt_spans(document: str, tokenizer: PreTrainedTokenizerBase) -> list[tuple[int, int]]:
+    """Where `render` puts the content of the turns that are not the assistant's.
+
+    The conversation is rendered again with a mark on each side of that content. There are no spans
+    if it has no reply, or if the marks change what the template writes.
+    """
+    if not isinstance(document, Conversation) or not tokenizer.chat_template:
+        return []
+    if all(turn["role"] != "assistant" for turn in document.messages):
+        return []
+    marked = Conversation(document)
+    marked.tools = document.tools
+    marked.messages = [  # The marks go inside any white space, which a template may trim.
+        turn | {"content": re.sub(r"(?s)\S(.*\S)?", rf"{_MARK}\g<0>{_MARK}", turn["content"])}
+        if turn["role"] != "assistant"
+        else turn
+        for turn in document.messages
+    ]
+    parts = render(marked, tokenizer).split(_MARK)
+    if "".join(parts) != render(document, tokenizer):
+        return []
+    ends = list(accumulate(map(len, parts)))
+    return list(zip(ends[::2], ends[1::2], strict=False))

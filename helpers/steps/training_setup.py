@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -61,11 +62,9 @@ class TrainingSetup:
         enough = _BYTES_PER_TOKEN * sum(stage.steps for stage in stages) * self.step_tokens
         if plan.minutes:
             enough = int(TOKENIZED_BYTES_PER_SECOND * 60 * plan.minutes)
+        tokenize = partial(pack, tokenizer, mask_prompts=True)
         packed = [
-            pack(
-                tokenizer,
-                thin(t.without_validation(), max(MAX_CORPUS_BYTES, enough) / t.size.bytes),
-            )
+            tokenize(thin(t.without_validation(), max(MAX_CORPUS_BYTES, enough) / t.size.bytes))
             for t in texts
         ]
         _check_ids(model, new_ids, packed)
@@ -76,9 +75,7 @@ class TrainingSetup:
         self.steps = sum(stage.steps for stage in self.stages)
         self.replayed = round(sum(s.steps * s.replay for s in self.stages) * self.step_tokens)
         validates = not plan.keep_last and self.steps > _TRIAL_STEPS and inputs.corpus.validation
-        self.validation = [
-            pack(tokenizer, t.validation) for t in texts if validates and t.validation
-        ]
+        self.validation = [tokenize(t.validation) for t in texts if validates and t.validation]
 
 
 def read_expansion(source: Checkpoint) -> Expansion | None:
@@ -119,8 +116,9 @@ def describe_fit(asked: Plan, fitted: Plan) -> list[str]:
 
 
 def _check_ids(model: PreTrainedModel, new_ids: Sequence[int], texts: Sequence[TokenIds]) -> None:
-    require_embeddings(model, max(int(ids.max()) for ids in texts))
-    if new_ids and not any(np.isin(ids, new_ids).any() for ids in texts):
+    require_embeddings(model, max(int(max(ids.max(), ~ids.min())) for ids in texts))
+    masked_or_not = [*new_ids, *(~id_ for id_ in new_ids)]
+    if new_ids and not any(np.isin(ids, masked_or_not).any() for ids in texts):
         warnings.warn(
             f"None of the {len(new_ids):,} new tokens occurs in the training text, so the model "
             "will only learn never to generate them. Check that this is the right corpus.",

@@ -8,6 +8,13 @@ lazy from transformers import PreTrainedTokenizerBase
 from helpers.data.conversations import Conversation, render
 from helpers.errors import VocabError
 
+ENCODING_OPTIONS: dict[str, Any] = {
+    "add_special_tokens": False,
+    "split_special_tokens": False,
+    "return_attention_mask": False,
+    "verbose": False,
+}
+
 
 def encode(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> list[list[int]]:
     """The ids of each text, with no BOS or EOS added.
@@ -16,17 +23,13 @@ def encode(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> list[lis
     trained. But without a chat template, a BOS or EOS in the middle of a text is a quotation, like
     `</s>` in a web page, and that whole text is encoded as ordinary characters.
     """
-    options: dict[str, Any] = {
-        "add_special_tokens": False,
-        "return_attention_mask": False,
-        "verbose": False,
-    }
-    encoded = tokenizer(list(texts), split_special_tokens=False, **options)["input_ids"]
+    encoded = tokenizer(list(texts), **ENCODING_OPTIONS)["input_ids"]
     if not tokenizer.chat_template:
         ends = [end for end in (tokenizer.bos_token, tokenizer.eos_token) if end]
         for number, text in enumerate(texts):
             if any(end in text.strip()[1:-1] for end in ends):
-                encoded[number] = tokenizer(text, split_special_tokens=True, **options)["input_ids"]
+                options = ENCODING_OPTIONS | {"split_special_tokens": True}
+                encoded[number] = tokenizer(text, **options)["input_ids"]
     return encoded
 
 

@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 lazy from transformers import PreTrainedTokenizerBase
 
-from helpers.data.conversations import render
+from helpers.data.conversations import prompt_spans, render
 from helpers.data.subsets import MAX_DOCUMENT_CHARS, batched, passages
 from helpers.errors import VocabError
-from helpers.tokens.encoding import added_start, encode
+from helpers.tokens.encoding import ENCODING_OPTIONS, added_start, encode
 
 TokenIds = NDArray[np.int32]
 
 
-def pack(tokenizer: PreTrainedTokenizerBase, documents: Iterable[str]) -> TokenIds:
+def pack(
+    tokenizer: PreTrainedTokenizerBase, documents: Iterable[str], *, mask_prompts: bool = False
+) -> TokenIds:
     """Tokenize documents and join them into one sequence for training.
 
     Each document starts with what the tokenizer puts before a text, usually BOS, and ends with
@@ -25,6 +27,9 @@ def pack(tokenizer: PreTrainedTokenizerBase, documents: Iterable[str]) -> TokenI
     Args:
         tokenizer: The tokenizer of the model that will read the ids.
         documents: The text, such as `Corpus("zh").train()`.
+        mask_prompts: Whether to leave what the user, the system and tools say in a conversation out
+            of the loss. Each of those ids is stored as `~id`, which is negative. `train_stages`
+            gives it to the model as `id`, but not as a label.
 
     Returns:
         The ids, of shape [tokens]. They are memory-mapped from a temporary file, so they may be
@@ -32,12 +37,16 @@ def pack(tokenizer: PreTrainedTokenizerBase, documents: Iterable[str]) -> TokenI
     """
     start, eos, eos_id = added_start(tokenizer), tokenizer.eos_token, tokenizer.eos_token_id
     with tempfile.TemporaryFile() as file:
-        for batch in batched(render(document, tokenizer) for document in documents):
-            split = [list(passages(text, MAX_DOCUMENT_CHARS)) for text in batch]
+        for batch in batched(documents):
+            split = [list(passages(render(each, tokenizer), MAX_DOCUMENT_CHARS)) for each in batch]
             flat = batched(passage for parts in split for passage in parts)
             encoded = (ids for texts in flat for ids in encode(tokenizer, texts))
-            for parts in split:
+            for document, parts in zip(batch, split, strict=True):
+                spans, read = prompt_spans(document, tokenizer) if mask_prompts else [], 0
                 for number, (text, ids) in enumerate(zip(parts, encoded, strict=False), 1):
+                    if spans and tokenizer.is_fast:  # no other tokenizer gives offsets
+                        ids = _masked(tokenizer, text, np.array(spans) - read)
+                    read += len(text)
                     if number == 1 and ids[: len(start)] != start:
                         ids = start + ids
                     has_eos = not eos or (text.rstrip().endswith(eos) and eos_id in ids)
@@ -48,3 +57,11 @@ def pack(tokenizer: PreTrainedTokenizerBase, documents: Iterable[str]) -> TokenI
             raise VocabError("There is no text to train on; give at least one document.")
         file.flush()
         return np.memmap(file, np.int32, "r")
+
+
+def _masked(tokenizer: PreTrainedTokenizerBase, text: str, spans: NDArray[np.int_]) -> list[int]:
+    """The ids of `text`, with `~id` for each token that overlaps one of the [N, 2] `spans`."""
+    encoded = tokenizer(text, return_offsets_mapping=True, **ENCODING_OPTIONS)
+    ids, (starts, ends) = np.array(encoded["input_ids"]), np.array(encoded["offset_mapping"]).T
+    overlaps = (starts[:, None] < spans[:, 1]) & (ends[:, None] > spans[:, 0])
+    return np.where(overlaps.any(1), ~ids, ids).tolist()

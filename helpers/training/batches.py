@@ -25,7 +25,7 @@ class Mixture(torch.utils.data.Dataset[dict[str, torch.Tensor]]):
     is visited in a random order, and no sequence repeats before all have been seen.
 
     Args:
-        target: The target-language token ids, from `pack`.
+        target: The target-language token ids, from `pack`. One that it masked gets no label.
         original: The original-language token ids, or `None` if `replay` is 0.
         replay: The share of the sequences, from 0 to 1, that come from `original`.
         count: The number of sequences.
@@ -76,10 +76,12 @@ class Mixture(torch.utils.data.Dataset[dict[str, torch.Tensor]]):
         text = self.texts[self.source[index]]
         run = len(self.boilerplate)  # one may begin before the sequence, or end after it
         positions = (self.start[index] + np.arange(-run, self.length + run)) % len(text)
-        ids = text[positions].astype(np.int64)
-        labels, kept = ids.copy(), slice(run, run + self.length)
+        stored = text[positions].astype(np.int64)  # a masked id is stored as ~id
+        ids, labels = np.maximum(stored, ~stored), np.where(stored < 0, IGNORED, stored)
         if run:
             for at in np.flatnonzero((sliding_window_view(ids, run) == self.boilerplate).all(1)):
                 labels[at + 1 : at + run] = IGNORED
-            labels[kept][-1] = ids[kept][-1]  # the mean loss of no labels is NaN
-        return {"input_ids": torch.tensor(ids[kept]), "labels": torch.tensor(labels[kept])}
+        ids, labels = ids[run : run + self.length], labels[run : run + self.length]
+        if (labels[1:] == IGNORED).all():
+            labels[-1] = ids[-1]  # the mean loss of no labels is NaN
+        return {"input_ids": torch.tensor(ids), "labels": torch.tensor(labels)}

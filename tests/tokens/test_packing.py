@@ -1,14 +1,18 @@
 import json
 import math
+import shutil
 
+import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
 import torch
+from support import TINY
 from tokenizers import processors
 
 import helpers
 from helpers import Corpus, Plan, VocabError
+from helpers.data.conversations import Conversation
 from helpers.tokens.encoding import chat_prefix
 
 BOS, EOS, TOOL = 2040, 2041, 2048
@@ -48,6 +52,42 @@ def test_a_chat_is_trained_as_transformers_will_present_it(tokenizer, tmp_path, 
     ids = helpers.pack(tokenizer, Corpus(path).documents()).tolist()
     assert ids == tokenizer.apply_chat_template(TURNS)["input_ids"]
     assert [id_ for id_ in ids if id_ >= BOS] == [BOS, EOS, TOOL, EOS]
+
+
+@pytest.mark.parametrize("max_chars", [1000, 30])
+@pytest.mark.parametrize("content", ["m.content", "m.content | trim", "m.content | tojson"])
+def test_only_what_the_assistant_did_not_say_is_masked(tokenizer, content, max_chars, monkeypatch):
+    monkeypatch.setattr("helpers.tokens.packing.MAX_DOCUMENT_CHARS", max_chars)
+    tokenizer.chat_template = TEMPLATE.replace(" {{ m.content }}", "\n{{ " + content + " }}")
+    said = {"system": "user", "user": "你好\n", "assistant": "Hello", "tool": "42"}
+    turns = [{"role": role, "content": text} for role, text in said.items()]
+    documents = ["Plain.", Conversation.of(turns, ""), Conversation.of(turns[:2], "")]
+    ids = helpers.pack(tokenizer, documents, mask_prompts=True)
+    assert np.maximum(ids, ~ids).tolist() == helpers.pack(tokenizer, documents).tolist()
+    assert tokenizer.decode(~ids[ids < 0]) == "user你好42"
+
+
+def test_a_template_that_the_marks_would_change_masks_nothing(tokenizer):
+    tokenizer.chat_template = "{% for m in messages %}{{ m.content | length }}{% endfor %}"
+    assert helpers.pack(tokenizer, [Conversation.of(TURNS, "")], mask_prompts=True).min() >= 0
+
+
+def test_training_learns_the_replies_and_not_the_requests(tmp_path):
+    model = shutil.copytree(TINY, tmp_path / "chat")
+    (model / "chat_template.jinja").write_text(TEMPLATE)
+    request, reply = "zebra quartz jinx", "vexing fjord waltz"
+    turns = [[("user", f"{n} {request}"), ("assistant", reply)] for n in range(60)]
+    records = [{"messages": [{"role": r, "content": c} for r, c in each]} for each in turns]
+    (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
+    plan = Plan(["everything:body_lr=1e-3"], 30, 0, batch_size=4, length=64, keep_last=True)
+    helpers.train_checkpoint(model, path, tmp_path / "out", plan=plan)
+    trained, tokenizer = helpers.load_model(tmp_path / "out"), helpers.load_tokenizer(model)
+    ids = tokenizer.apply_chat_template(records[7]["messages"])["input_ids"]
+    guesses = trained(torch.tensor([ids])).logits[0].argmax(-1)
+    recited = tokenizer.decode(
+        [id_ for id_, guess in zip(ids[1:], guesses, strict=False) if id_ == guess]
+    )
+    assert reply in recited and "quartz" not in recited
 
 
 def test_a_chat_with_no_template_or_one_that_refuses_it(tokenizer, tmp_path):

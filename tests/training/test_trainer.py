@@ -173,11 +173,11 @@ def test_gradient_checkpointing_leaves_no_trace(recwarn):
 
 
 def test_replay_share_is_exact_and_stages_see_fresh_text():
-    target, original = np.arange(1000), -np.arange(1, 1001)
+    target, original = np.arange(1000), np.arange(1000, 2000)
     first = Mixture(target, original, 0.2, 50, 10)
     second = Mixture(target, original, 0.2, 50, 10, seen=first.seen)
     starts = [int(window["input_ids"][0]) for mixture in (first, second) for window in mixture]
-    assert all(sum(start < 0 for start in starts[at : at + 5]) == 1 for at in range(0, 100, 5))
+    assert all(sum(start >= 1000 for start in starts[at : at + 5]) == 1 for at in range(0, 100, 5))
     assert len(set(starts)) == 100
 
 
@@ -187,7 +187,13 @@ def test_boilerplate_is_read_but_not_learned_wherever_a_sequence_ends():
     mixture = Mixture(text, None, 0, 7, 5, boilerplate=[7, 8, 9, 10])
     for start, window in zip(mixture.start, mixture, strict=True):
         assert window["input_ids"].tolist() == text[start : start + 5].tolist()
-        assert window["labels"].tolist() == [*wanted[start : start + 4], text[start + 4]]
+        assert window["labels"].tolist() == wanted[start : start + 5].tolist()
+
+
+def test_masked_ids_are_read_but_not_learned_and_a_sequence_always_has_a_label():
+    mixture = Mixture(np.array([5, ~0, ~6, 7, 5, ~1, ~2, ~3]), None, 0, 2, 4)
+    found = sorted((each["input_ids"].tolist(), each["labels"].tolist()) for each in mixture)
+    assert found == [([5, 0, 6, 7], [5, -100, -100, 7]), ([5, 1, 2, 3], [5, -100, -100, 3])]
 
 
 def test_boilerplate_costs_nothing_in_any_stage_or_split(layout):
