@@ -62,7 +62,6 @@ def could_be_hub_id(name: NameOrPath) -> bool:
 
 
 def _download(repo: str, weights: bool) -> Path:
-
     try:
         for patterns in _WEIGHTS if weights else ([],):
             wanted = _SMALL_FILES + patterns
@@ -71,9 +70,10 @@ def _download(repo: str, weights: bool) -> Path:
                 break
     except Exception as error:  # the client's errors share no base class
         # Offline, it refuses a snapshot that lacks any wanted file, and `from_pretrained` leaves
-        # out the README. What is really missing is named when the folder is opened.
+        # out the README. But a download that broke off before the main files must give its cause.
         cached = try_to_load_from_cache(repo, "config.json")
-        if isinstance(cached, str):
+        main_files = [each for (each,) in _WEIGHTS] if weights else ["tokenizer*"]
+        if isinstance(cached, str) and any(any(Path(cached).parent.glob(p)) for p in main_files):
             return Path(cached).parent
         cause = first_line(error)
         raise VocabError(
