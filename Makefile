@@ -12,7 +12,7 @@ OFFLINE_LESSONS := $(filter-out $(REAL_LESSONS),$(wildcard notebooks/*.ipynb))
 # Jupyter refuses to start as root, which is the only user in many containers.
 LAB_FLAGS ?= $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: setup ready run lab test test-real sweep lessons workshop site
+.PHONY: setup ready run lab lint test test-real sweep lessons workshop site
 
 setup: .venv/.ready
 
@@ -32,12 +32,14 @@ lab: setup
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter lab $(LAB_FLAGS) \
 		--LabApp.default_url=/lab/tree/notebooks/00_token_tax.ipynb
 
-test: setup
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	$(MAKE) site
+
+test: setup
+	$(MAKE) --jobs 2 lint site
 	HF_HUB_OFFLINE=1 $(PARALLEL) tests
 	PYTHONPATH=tests $(BIN)/python -m course.offline build/lessons
 	$(STRICT) HF_HUB_OFFLINE=1 $(PARALLEL) --dist loadscope $(NBVAL) $(OFFLINE_LESSONS) build/lessons

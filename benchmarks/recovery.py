@@ -8,7 +8,6 @@ five times as long, at each learning rate. Neither is charged for loading or for
 """
 
 import copy
-import itertools
 import sys
 import tempfile
 from time import perf_counter
@@ -60,14 +59,14 @@ def main(name: str, source: str, *rates: str) -> None:
     with tempfile.TemporaryDirectory() as grown:
         helpers.write_tokenizer(name, source, grown)
         tokenizer, layout = helpers.load_tokenizer(grown), helpers.Layout.between(name, grown)
-        for steps in (5 * 2**power for power in itertools.count()):
+        for steps in (0, 5, 10, 20, 40, 80, 160, 320):
             began = perf_counter()
             calibrated = helpers.Calibrated(base, name, grown, documents, helpers.Budget(steps))
             model = helpers.expand_model(base, layout, calibrated)
             seconds = perf_counter() - began
             score = helpers.bits_per_byte(model, tokenizer, texts)
             print(f"calibrated, {steps} steps: {seconds:.0f} s, {score:.3f}", flush=True)
-            if score <= goal or steps > 500:
+            if score <= goal:
                 break
     ids = helpers.pack(tokenizer, documents)
     for rate in rates:

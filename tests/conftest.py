@@ -16,6 +16,12 @@ settings.load_profile("seeded")
 transformers.logging.disable_progress_bar()
 
 
+@pytest.fixture(autouse=True)
+def brief_speed_comparison(monkeypatch):
+    """Every comparison of two models would otherwise time them for three seconds."""
+    monkeypatch.setattr("helpers.evaluation.speed._SECONDS", 0)
+
+
 @pytest.fixture(scope="session")
 def chinese():
     return helpers.sample(helpers.Corpus("zh").train(), 150_000)

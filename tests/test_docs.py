@@ -35,12 +35,14 @@ def commands(page, language="sh"):
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def test_the_commands(tmp_path, monkeypatch):
+def test_the_commands(corpus_file, english, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_native(narrow_model(mistral_tokenizer("v1")), Path("mistral-7B-v0.1"))
     pages = "commands", "initializers", "training", "deployment"
     lines = [line for page in pages for line in commands(f"{page}.md")]
-    assert [main(line[1:]) for line in lines] == [0] * 11
+    Path("en.txt").write_text("\n".join(english), encoding="utf-8")
+    shorter = {"zh": str(corpus_file), "en": "en.txt"}  # than the 17 MB that are built in
+    assert [main([shorter.get(word, word) for word in line[1:]]) for line in lines] == [0] * 11
 
 
 def test_the_chat_job_on_a_stand_in(corpus_file, tmp_path, monkeypatch):
@@ -53,7 +55,7 @@ def test_the_chat_job_on_a_stand_in(corpus_file, tmp_path, monkeypatch):
     Path("markers.txt").write_text("<answer>\n</answer>\n")
     Path("chats.jsonl").write_text(blocks("chat.md", "json")[0])
     run, audit = (line[1:] for line in commands("chat.md"))
-    assert [main([*run, "--steps", "12"]), main(audit)] == [0, 0]
+    assert [main([*run, "--minutes", "0.1", "--new-tokens", "2000"]), main(audit)] == [0, 0]
     exec(blocks("chat.md", "python")[0], scope := {})
     assert scope["tokenizer"].encode("<answer></answer>")[1:] == [4048, 4049]
 

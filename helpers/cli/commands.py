@@ -171,7 +171,8 @@ def train(arguments: Namespace) -> None:
     if is_main():
         for stage in record["stages"]:
             first, last = stage["loss"][0], stage["loss"][-1]
-            print(f"{stage['trains']}: {stage['steps']} steps, loss {first:.2f} to {last:.2f}")
+            steps = f"{stage['steps']} step{'s' * (stage['steps'] != 1)}"
+            print(f"{stage['trains']}: {steps}, loss {first:.2f} to {last:.2f}")
         print(f"Model: {arguments.out}")
 
 

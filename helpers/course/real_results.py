@@ -18,7 +18,7 @@ class RealResult(TypedDict):
 
 
 def real_result(name: str) -> RealResult:
-    """One of `initializers`, `marks`, `calibration`, `recipes` and `reference`."""
+    """The table that `record` stored under this name."""
     return read_json(_FILE)[name]
 
 

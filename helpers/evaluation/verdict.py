@@ -10,6 +10,7 @@ from helpers.training.stages import TOLERANCE
 _NOTABLE_ACCURACY_DROP = 0.1
 _NOTABLE_SHARE_OF_REPLIES = 0.25
 _ENOUGH_PASSES = 3
+_LONG_PASSAGE_BYTES = 500
 _REPLY_FAULTS = {
     "unfinished": "do not end their turn",
     "invalid": "contain invalid UTF-8",
@@ -59,7 +60,9 @@ def verdict(
     points = [point for point in points if point.kind != "good" or point.role not in doubted]
     points.sort(key=lambda point: ("worse", "unclear", "good").index(point.kind))
     outcome: Outcome = "better" if points[0].kind == "good" else points[0].kind
-    return Verdict(outcome, points, _next_step(points, changes["target"], training))
+    return Verdict(
+        outcome, points, _next_step(points, after["target"], changes["target"], training)
+    )
 
 
 def describe(role: str, scores: Scores) -> str:
@@ -132,7 +135,9 @@ def _replies(role: str, name: str, old: Scores, new: Scores) -> Iterator[Point]:
             yield Point("worse", role, "replies", sentence)
 
 
-def _next_step(points: list[Point], target: Change, training: TrainingRecord | None) -> str:
+def _next_step(
+    points: list[Point], scores: Scores, target: Change, training: TrainingRecord | None
+) -> str:
     """The remedy that fits the cause of the worst point."""
     worse = [point for point in points if point.kind == "worse"]
     forgot = any(point.role != "target" for point in worse)
@@ -164,6 +169,12 @@ def _next_step(points: list[Point], target: Change, training: TrainingRecord | N
         return "Read the replies. To mend them, train longer on text like the replies you want."
     if points[0].kind == "unclear":
         return "Score more text or more questions before you decide."
+    cut_short = scores["sampled"] and scores["bytes"] < _LONG_PASSAGE_BYTES * scores["texts"]
+    if cut_short and target["times_fewer_tokens"] > 1:
+        return (
+            "Only short passages were scored, which can flatter an expanded model. Confirm the "
+            "result on 100 KB with `vocabx evaluate --held-out`, and read some replies."
+        )
     return "Read some replies, and then use the model."
 
 

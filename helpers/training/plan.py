@@ -21,6 +21,7 @@ _BACKBONE_FACTOR = {"embeddings": 1, "everything": 1, "lora": 5}
 # Steps, batch size and sequence length.
 _DEFAULTS = {"tiny": (300, 16, 128), "cpu": (120, 4, 128), "accelerator": (1000, 16, 512)}
 MAX_PASSES, _FEWEST_STEPS = 4, 20
+_BRIEF_STEPS, _BRIEF_MINUTES = 120, 15
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,8 @@ class Plan:
             has_new_rows: Whether it has new tokens. If not, the default skips embedding warm-up.
             corpus_tokens: The length of the target-language text. A short one gets fewer steps.
             calibrated: Whether the new embeddings were fitted to text. On a CPU, a model of 20
-                million parameters or more then skips embedding warm-up, and gets a lower `row_lr`
-                and a higher `body_lr`.
+                million parameters or more then skips embedding warm-up, and gets a lower `row_lr`.
+                A brief stage also gets a higher `body_lr`.
 
         Returns:
             The stages, with all their steps and learning rates, and the batch shape.
@@ -128,8 +129,8 @@ class Plan:
         """`resolve` without running the model, so that a skeleton will do for all but `row_lr`."""
         tier = compute_tier(model, device)
         steps, size, length = _DEFAULTS[tier]
-        # In a CPU's short runs, large steps on the new embeddings undo more of the calibration than
-        # they teach, and there are too few steps to forget much.
+        # In the few steps that a CPU can take, large ones on the new embeddings undo more of the
+        # calibration than they teach.
         short = calibrated and tier == "cpu"
         batches = self._batches(size, context_length(model, length))
         if batches.length > (limit := context_length(model, batches.length)):
@@ -140,15 +141,18 @@ class Plan:
             steps = min(enough, MAX_STEPS if self.minutes else steps)
         row_lr, body_lr = _learning_rates(hidden_norm, lm_head(model).weight.shape[1])
         if short:
-            row_lr, body_lr = row_lr / 6, body_lr * 2
-        return self._stages(has_new_rows and not short, steps, row_lr, body_lr), batches
+            return self._stages(False, steps, row_lr / 6, body_lr, hurries=True), batches
+        return self._stages(has_new_rows, steps, row_lr, body_lr), batches
 
     def _batches(self, size: int, length: int) -> Batches:
         size = size if self.batch_size is None else self.batch_size
         length = length if self.length is None else self.length
         return Batches(size, length, self.micro_batch, self.recompute, self.shard)
 
-    def _stages(self, warms_up: bool, steps: int, row_lr: float, body_lr: float) -> list[Stage]:
+    def _stages(
+        self, warms_up: bool, steps: int, row_lr: float, body_lr: float, hurries: bool = False
+    ) -> list[Stage]:
+        """With `hurries`, a stage that is too brief to forget much gets twice the `body_lr`."""
         default = ["new_rows", "everything"] if warms_up else ["everything"]
         given = self.given_settings() or list(map(_parse, default))
         named = sum(each.get("steps", 0) for each in given)
@@ -165,12 +169,18 @@ class Plan:
         for done, each in enumerate(unsized):
             each["steps"] = left * shares[done] // sum(shares[done:])
             left -= each["steps"]
-        shared: dict[str, Any] = {"replay": self.replay_share}
-        return [
-            Stage(**_rates_of_stage(each["trains"], row_lr, body_lr) | shared | each)
-            for each in given
-            if each["steps"] or self.stages  # a very short run skips the first default stage
-        ]
+
+        def defaults(stage: dict[str, Any]) -> dict[str, Any]:
+            brief = (
+                self.minutes <= _BRIEF_MINUTES if self.minutes else stage["steps"] <= _BRIEF_STEPS
+            )
+            rates = _rates_of_stage(
+                stage["trains"], row_lr, body_lr * (2 if hurries and brief else 1)
+            )
+            return rates | {"replay": self.replay_share}
+
+        # A very short run skips the first default stage.
+        return [Stage(**defaults(each) | each) for each in given if each["steps"] or self.stages]
 
 
 def _learning_rates(hidden_norm: float, hidden_size: int) -> tuple[float, float]:

@@ -21,6 +21,7 @@ def scores(factor=1.0, right=69, items=100, tokens=100, **faults):
         "language": "English", "tokens": tokens, "bytes_per_token": 1000 / tokens, "task": task,
         "bits": bits, "bits_per_byte": bits.sum() / 1000, "bits_per_byte_interval": None,
         "samples": [SAMPLE | faults] * 3 + [SAMPLE] * 5,
+        "texts": 30, "bytes": 1000, "sampled": False,
     }  # fmt: skip
 
 
@@ -38,6 +39,13 @@ def test_a_success():
     found = judge(scores(0.9, tokens=50), scores(1.01))
     assert found.outcome == "better" and "WORSE" not in str(found)
     assert "fell 10.0%" in str(found) and "compression ratio is 2.00" in str(found)
+
+
+def test_a_win_on_short_passages_must_be_confirmed_on_long_ones():
+    whole = scores(0.9, tokens=50)
+    short, long = (whole | {"sampled": True, "bytes": size} for size in (6000, 60_000))
+    asks = ["short passages" in judge(each).next_step for each in (whole, short, long)]
+    assert asks == [False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +99,7 @@ def test_the_speed_ratio_survives_a_machine_that_slows_down(monkeypatch):
     def generate(cost, *_, **__):
         now[0] += cost * (3 if now[0] > 0.2 else 1)
 
+    monkeypatch.setattr(speed, "_SECONDS", 3)
     monkeypatch.setattr(speed, "generate_ids", generate)
     monkeypatch.setattr(speed, "perf_counter", lambda: now[0])
     assert speed.relative_token_rate(0.010, 0.0125)[0] == pytest.approx(0.8)

@@ -95,13 +95,17 @@ def test_the_trainable_parameters_are_counted_exactly(options, tmp_path):
 
 
 def test_calibrated_embeddings_get_a_plan_of_their_own_on_a_cpu(tmp_path, growth, corpus_file):
-    def plan(model, **options):
-        return [(s.trains, s.row_lr, s.body_lr) for s in Plan().resolve(model, True, **options)[0]]
+    def plan(model, calibrated=False, **length):
+        stages, _ = Plan(**length).resolve(model, True, calibrated=calibrated)
+        return [(s.trains, s.row_lr, s.body_lr) for s in stages]
 
     large = small_model("llama", intermediate_size=420_000)
     _, (_, row_lr, body_lr) = plan(large)
     ((trains, *rates),) = plan(large, calibrated=True)
     assert trains == "everything" and rates == pytest.approx([row_lr / 6, body_lr * 2], rel=0.06)
+    assert plan(large, calibrated=True, minutes=10) == [(trains, *rates)]
+    for long in ({"steps": 200}, {"minutes": 30}):  # long enough to forget at the higher rate
+        assert plan(large, calibrated=True, **long) == [(trains, rates[0], body_lr)]
     assert plan(small_model("llama"), calibrated=True) == plan(small_model("llama"))
 
     expanded = tmp_path / "expanded"

@@ -66,20 +66,15 @@ def draw_control() -> None:
 
 def plot_controls(scores: Mapping[str, float], model: str) -> None:
     """This run beside SmolLM2's. `scores` has the base, the expanded model, then the controls."""
-    real = {
-        name: row["Chinese bits per byte"] for name, row in real_result("reference")["rows"].items()
-    }
-    panels = {
-        "Tiny model, pretrained on 6% Chinese" if model == "tiny" else "Your model": scores,
-        "SmolLM2-135M": {
-            "base": real["base"],
-            "expanded": real["expanded"],
-            "unexpanded, equal time": real["control"],
-        },
-    }
-    figure, both = plt.subplots(1, 2, figsize=(10, 3.4), sharex=True)
+    panels = {"Tiny model, Chinese" if model == "tiny" else "Your model": scores}
+    for language in ("Thai", "Chinese"):
+        rows = real_result(f"control, {language}")["rows"]
+        panels[f"SmolLM2-135M, {language}"] = {
+            name: row[f"{language} bits per byte"] for name, row in rows.items()
+        }
+    figure, grid = plt.subplots(1, 3, figsize=(11, 3.4))
     winners = []
-    for axes, (name, bars) in zip(both, panels.items(), strict=True):
+    for axes, (name, bars) in zip(grid, panels.items(), strict=True):
         _, expanded, *controls = values = list(bars.values())
         labels = [label.replace("unexpanded,", "control,").replace(" (", "\n(") for label in bars]
         drawn = axes.barh(labels, values, color=[GREY, ORANGE, *[BLUE] * len(controls)])
@@ -87,12 +82,12 @@ def plot_controls(scores: Mapping[str, float], model: str) -> None:
         winners.append("expansion" if expanded < min(controls) else "the control")
         axes.set(
             title=f"{name}:\n{winners[-1]} wins",
-            xlabel="held-out bits per byte (lower is better)",
-            xmargin=0.2,
+            xlabel="bits per byte (lower is better)",
+            xmargin=0.3,
             ylim=(len(scores) - 0.4, -0.6),
         )
     figure.suptitle(
-        "Whether expansion improves quality depends on the model"
+        "Whether expansion improves quality depends on the model and the language"
         if len(set(winners)) > 1
         else "Each expanded model beside its control"
     )
