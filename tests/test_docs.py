@@ -95,11 +95,10 @@ def test_the_papermill_command():
     ("page", "result"),
     [("api.md", "with-ends/config.json"), ("reruns.md", "sweep/sweep.png")],
 )
-def test_the_python_examples(page, result, corpus_file, tmp_path, monkeypatch):
+def test_the_python_examples(page, result, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "notebooks", "notebooks", ignore=shutil.ignore_patterns("outputs"))
-    shorter = f'"corpus": {str(corpus_file)!r}, "steps": '  # for the sweep's two runs
-    exec("\n".join(blocks(page, "python")).replace('"steps": ', shorter), {})
+    exec("\n".join(blocks(page, "python")), {})
     assert Path(result).exists()
 
 
