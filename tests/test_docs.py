@@ -55,7 +55,9 @@ def test_the_chat_job_on_a_stand_in(corpus_file, tmp_path, monkeypatch):
     Path("markers.txt").write_text("<answer>\n</answer>\n")
     Path("chats.jsonl").write_text(blocks("chat.md", "json")[0])
     run, audit = (line[1:] for line in commands("chat.md"))
-    assert [main([*run, "--minutes", "0.1", "--new-tokens", "2000"]), main(audit)] == [0, 0]
+    limit = run.index("--minutes")
+    run[limit : limit + 2] = "--steps", "12"  # so that the clock does not decide what is tested
+    assert [main([*run, "--new-tokens", "2000"]), main(audit)] == [0, 0]
     exec(blocks("chat.md", "python")[0], scope := {})
     assert scope["tokenizer"].encode("<answer></answer>")[1:] == [4048, 4049]
 

@@ -91,8 +91,10 @@ def render(document: str, tokenizer: PreTrainedTokenizerBase, ask_for_reply: boo
         ) from error
 
 
-def prompt_spans(document: str, tokenizer: PreTrainedTokenizerBase) -> list[tuple[int, int]]:
-    """Where `render` puts the content of the turns that are not the assistant's.
+def prompt_spans(
+    document: str, rendered: str, tokenizer: PreTrainedTokenizerBase
+) -> list[tuple[int, int]]:
+    """Where the `rendered` document has the content of the turns that are not the assistant's.
 
     The conversation is rendered again with a mark on each side of that content. There are no spans
     if it has no reply, or if the marks change what the template writes.
@@ -110,7 +112,7 @@ def prompt_spans(document: str, tokenizer: PreTrainedTokenizerBase) -> list[tupl
         for turn in document.messages
     ]
     parts = render(marked, tokenizer).split(_MARK)
-    if "".join(parts) != render(document, tokenizer):
+    if "".join(parts) != rendered:
         return []
     ends = list(accumulate(map(len, parts)))
     return list(zip(ends[::2], ends[1::2], strict=False))

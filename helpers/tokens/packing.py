@@ -42,7 +42,8 @@ def pack(
             flat = batched(passage for parts in split for passage in parts)
             encoded = (ids for texts in flat for ids in encode(tokenizer, texts))
             for document, parts in zip(batch, split, strict=True):
-                spans, read = prompt_spans(document, tokenizer) if mask_prompts else [], 0
+                spans = prompt_spans(document, "".join(parts), tokenizer) if mask_prompts else []
+                read = 0
                 for number, (text, ids) in enumerate(zip(parts, encoded, strict=False), 1):
                     if spans and tokenizer.is_fast:  # no other tokenizer gives offsets
                         ids = _masked(tokenizer, text, np.array(spans) - read)
