@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -14,6 +15,15 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 transformers.logging.disable_progress_bar()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_garbage_collection():
+    """The Trainer collects garbage at each start, and would search all that is imported again."""
+    gc.set_threshold(100_000)
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)

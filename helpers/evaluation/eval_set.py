@@ -60,8 +60,7 @@ class EvalSet:
             texts.append(document)
             size += len(document.encode())
             if size > max_bytes:
-                chars = max(min(200, max_bytes // 4), max_bytes // 100)
-                texts = sample(chain(texts, stream), max_bytes, max_chars=chars)
+                texts = sample(chain(texts, stream), max_bytes, max_chars=_passage_chars(max_bytes))
                 break
         task = "given" if items else "true continuation"
         items = items or continuation_task(texts, limit=max(2, max_bytes // 200))
@@ -111,6 +110,14 @@ class EvalSet:
             samples=samples,
             bits=bits.round(3).tolist(),
         )
+
+
+def _passage_chars(max_bytes: int) -> int:
+    """1,000 characters, or more in a large sample. Shorter passages flatter an expanded model.
+
+    A sample under 20 KB gets shorter ones all the same, since an interval needs several passages.
+    """
+    return max(min(200, max_bytes // 4), min(1000, max_bytes // 20), max_bytes // 100)
 
 
 def compare(before: Results, after: Results, token_rate: Speed | None = None) -> dict[str, Change]:

@@ -132,3 +132,12 @@ def test_an_eval_set_keeps_documents_whole_unless_they_do_not_fit(english):
     assert EvalSet.of([document], 10**6).texts == [document]
     sampled = EvalSet.of([document], 5000)
     assert sampled.sampled and 4700 < len("".join(sampled.texts).encode()) <= 5000
+
+
+@pytest.mark.parametrize(
+    ("max_bytes", "chars"), [(400, 100), (2500, 200), (20_000, 1000), (100_000, 1000)]
+)
+def test_run_and_evaluate_score_passages_of_one_length_by_default(max_bytes, chars):
+    """Short passages flatter an expanded model, so only a small sample may have them."""
+    texts = EvalSet.of(["字" * 100_000], max_bytes).texts
+    assert set(map(len, texts)) == {chars}
