@@ -1,4 +1,3 @@
-import gc
 import os
 
 import pytest
@@ -6,6 +5,7 @@ import transformers
 from hypothesis import settings
 
 import helpers
+from helpers.course.lesson import speed_up_garbage_collection
 
 # The tests compare bytes, and losses to many digits, which only a CPU repeats. So they hide any
 # GPU before torch first looks for one. test_gpu.py gives it back to the commands that it starts.
@@ -17,13 +17,8 @@ settings.load_profile("seeded")
 transformers.logging.disable_progress_bar()
 
 
-@pytest.fixture(autouse=True, scope="session")
-def quick_garbage_collection():
-    """The Trainer collects garbage at each start, and would search all that is imported again."""
-    gc.set_threshold(100_000)
-    gc.freeze()
-    yield
-    gc.unfreeze()
+def pytest_collection_finish():
+    speed_up_garbage_collection()
 
 
 @pytest.fixture(autouse=True)

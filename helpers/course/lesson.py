@@ -1,11 +1,14 @@
 """What every lesson does first: check its parameters, seed, and claim an output folder."""
 
 import ast
+import atexit
 import difflib
+import gc
 import json
 import os
 import shutil
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +45,7 @@ class Lesson:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         disable_progress_bars()
+        speed_up_garbage_collection()
 
     def fresh(self, name: str) -> Path:
         """A free path in the output folder. Only what a lesson put there before is replaced."""
@@ -78,6 +82,17 @@ class Lesson:
         """Add to `results.json`, from which a sweep can gather its runs."""
         self.results |= results
         write_json(self.fresh("results.json"), self.results)
+
+
+@cache
+def speed_up_garbage_collection() -> None:
+    """Hide what is imported so far from the garbage collector, which the Trainer runs each time.
+
+    Searching those objects again and again takes about as long as the tiny model's short runs.
+    """
+    gc.set_threshold(100_000)
+    gc.freeze()
+    atexit.register(gc.unfreeze)  # or extension modules report their objects as leaks
 
 
 def check_parameters(history: Sequence[str]) -> None:
