@@ -254,6 +254,7 @@ class _Rehearsal:
         samples = min(tokens, MAX_TOKENS) / length / prompts + 5
         rounds = math.ceil(samples / batch)
         seconds = prompts * rounds * pace.generating(samples / rounds, length)
+        seconds += setup.distills * pace.scoring(min(tokens, MAX_TOKENS), per_batch=length)
         self.add("sampling replay", seconds, self.footprint.sampling(min(batch, samples), length))
 
     @staticmethod

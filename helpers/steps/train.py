@@ -152,6 +152,7 @@ def train_into(
         setup.original,
         new_ids=new_ids,
         boilerplate=chat_prefix(tokenizer),
+        distill=setup.distills,
         batches=setup.batches,
         validation=setup.validation,
         seconds=deadline and deadline - perf_counter(),

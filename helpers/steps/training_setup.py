@@ -74,6 +74,8 @@ class TrainingSetup:
         )
         self.steps = sum(stage.steps for stage in self.stages)
         self.replayed = round(sum(s.steps * s.replay for s in self.stages) * self.step_tokens)
+        # A base model keeps its original language without this, but a chat model's replies drift.
+        self.distills = bool(tokenizer.chat_template) and not inputs.replay
         validates = not plan.keep_last and self.steps > _TRIAL_STEPS and inputs.corpus.validation
         self.validation = [tokenize(t.validation) for t in texts if validates and t.validation]
 

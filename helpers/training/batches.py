@@ -34,6 +34,8 @@ class Mixture(torch.utils.data.Dataset[dict[str, torch.Tensor]]):
         seen: How many sequences of each text earlier stages took, from their mixture's `seen`.
         boilerplate: A run of ids, such as a chat template's system prompt, whose labels are masked
             after its first id. A model that is trained on it in every conversation recites it.
+        soft_labels: From `distillation.soft_labels`, for `original`. With these, each item also has
+            `targets`, which holds several labels for each position.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class Mixture(torch.utils.data.Dataset[dict[str, torch.Tensor]]):
         seed: int = 0,
         seen: tuple[int, int] = (0, 0),
         boilerplate: Sequence[int] = (),
+        soft_labels: np.ndarray | None = None,
     ) -> None:
         require_replay_text(replay, original)
         if count > _MAX_SEQUENCES:
@@ -54,6 +57,7 @@ class Mixture(torch.utils.data.Dataset[dict[str, torch.Tensor]]):
             )
         self.texts: list[Any] = [target, original]
         self.length, self.boilerplate = length, np.array(boilerplate)
+        self.soft_labels = soft_labels
         self.source = np.diff(np.floor(np.arange(count + 1) * replay + 0.5)).astype(int)
         self.start = np.zeros(count, int)
         for source in np.unique(self.source):
@@ -84,4 +88,9 @@ class Mixture(torch.utils.data.Dataset[dict[str, torch.Tensor]]):
         ids, labels = ids[run : run + self.length], labels[run : run + self.length]
         if (labels[1:] == IGNORED).all():
             labels[-1] = ids[-1]  # the mean loss of no labels is NaN
-        return {"input_ids": torch.tensor(ids), "labels": torch.tensor(labels)}
+        item = {"input_ids": ids, "labels": labels}
+        if self.soft_labels is not None:
+            item["targets"] = ids[:, None].repeat(self.soft_labels.shape[2], 1)
+            if self.source[index]:
+                item["targets"][:] = self.soft_labels[self.start[index] // self.length]
+        return {key: torch.tensor(value) for key, value in item.items()}

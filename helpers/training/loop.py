@@ -218,8 +218,10 @@ class _AlreadyParallel(torch.nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, input_ids: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        return self.model(input_ids, labels)
+    def forward(
+        self, input_ids: Tensor, labels: Tensor, targets: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        return self.model(input_ids, labels, targets)
 
 
 @contextmanager

@@ -34,18 +34,22 @@ class ModelWithLoss(nn.Module):
         # Listed now, since FSDP swaps a module's parameters for whole ones while it runs.
         self.trainable = {name: p for name, p in self.named_parameters() if p.requires_grad}
 
-    def forward(self, input_ids: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    def forward(
+        self, input_ids: Tensor, labels: Tensor, targets: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """With [batch, length, K] `targets`, a position's loss is the mean over its K targets."""
         scored = labels[:, 1:] != IGNORED
+        targets = (labels[..., None].clamp(min=0) if targets is None else targets).roll(-1, 1)
         if self.skips_old_logits:
             hidden = self.model.base_model(input_ids=input_ids, use_cache=False)[0]
             head, rows = lm_head(self.model), cast(TrainableTokens, self.model.new_rows)
-            loss = _loss(hidden[:, :-1][scored], labels[:, 1:][scored], head, rows)
-        elif _has_router_loss(self.model):
+            loss = _loss(hidden[:, :-1][scored], targets[:, :-1][scored], head, rows)
+        elif _has_router_loss(self.model):  # which the model adds only to its loss on the labels
             loss = self.model(input_ids=input_ids, labels=labels, use_cache=False).loss
         else:  # not the model's own loss, since some architectures do not shift the labels
             logits = self.model(input_ids=input_ids, use_cache=False).logits
-            targets = nn.functional.pad(labels[:, 1:], (0, 1), value=IGNORED)
-            loss = _cross_entropy(logits.flatten(0, 1), targets.flatten())
+            losses = _cross_entropy(logits.flatten(0, 1), targets.flatten(0, 1))
+            loss = losses.view_as(labels)[:, :-1][scored].mean()
         # Every label then weighs the same, however a step is split among passes and processes.
         return {"loss": loss * scored.float().mean()}
 
@@ -59,23 +63,27 @@ class ModelWithLoss(nn.Module):
 
 
 def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
-    """The mean loss of [N, V] logits, a few rows at a time, so that their fp32 copies are small."""
+    """Each row's loss, for [N, V] logits. A few go at a time, so their fp32 copies are small."""
     rows = max(1, block_logits(logits.device) // logits.shape[1])
     parts = zip(logits.split(rows), targets.split(rows), strict=True)
-    sums = [nn.functional.cross_entropy(z.float(), y, reduction="sum") for z, y in parts]
-    return torch.stack(sums).sum() / (targets != IGNORED).sum()
+    return -torch.cat([z.float().log_softmax(1).gather(1, y).mean(1) for z, y in parts])
 
 
 def _loss(hidden: Tensor, targets: Tensor, head: nn.Linear, rows: TrainableTokens) -> Tensor:
-    """`hidden` is [N, d] and `targets` is [N]."""
+    """`hidden` is [N, d] and `targets` is [N, K]."""
     new = nn.functional.linear(hidden.float(), rows.head, rows.bias).float()
     old = _FrozenLogSumExp.apply(hidden, head.weight, head.bias, rows.slot >= 0)
     slot = rows.slot[targets]
-    old_target = (hidden.float() * head.weight[targets].float()).sum(-1)
+    is_old = slot < 0
+    target = (new.gather(1, slot.clamp(min=0)) * ~is_old).sum(1)
+    # The old targets' logits add up to one dot product, with the sum of their rows.
+    summed = nn.functional.embedding_bag(
+        targets, head.weight, mode="sum", per_sample_weights=is_old.to(head.weight.dtype)
+    )
+    target = target + (hidden.float() * summed.float()).sum(1)
     if head.bias is not None:
-        old_target = old_target + head.bias[targets]
-    target = torch.where(slot >= 0, new.gather(1, slot.clamp(min=0)[:, None])[:, 0], old_target)
-    return (torch.logaddexp(old, new.logsumexp(-1)) - target).mean()
+        target = target + (head.bias[targets].float() * is_old).sum(1)
+    return (torch.logaddexp(old, new.logsumexp(-1)) - target / targets.shape[1]).mean()
 
 
 class _FrozenLogSumExp(torch.autograd.Function):

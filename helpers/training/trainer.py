@@ -16,6 +16,7 @@ from helpers.model.device import Precision, training_precision
 from helpers.model.seeding import seeded
 from helpers.training import distributed
 from helpers.training.batches import Mixture, require_replay_text
+from helpers.training.distillation import soft_labels
 from helpers.training.freezing import trainable_for
 from helpers.training.loop import StageLoop
 from helpers.training.loss import ModelWithLoss
@@ -62,6 +63,7 @@ def train_stages(
     *,
     new_ids: Sequence[int] = (),
     boilerplate: Sequence[int] = (),
+    distill: bool = False,
     batches: Batches | None = None,
     validation: Sequence[np.ndarray] = (),
     seconds: float | None = None,
@@ -80,6 +82,8 @@ def train_stages(
         original: The original-language token ids, for stages that have a replay share.
         new_ids: The new tokens' ids, from `layout.new_ids`. They get each stage's `row_lr`.
         boilerplate: A run of ids, such as a default system prompt, that is left out of the loss.
+        distill: Whether replay is trained on the starting model's own predictions, in place of the
+            text's next tokens. All of `original` is scored first, at 128 bytes for each token.
         batches: The batch size and sequence length. The default is 16 sequences of 128 tokens.
         validation: The ids of target-language text that is not trained on, and optionally of such
             original-language text. With these, each stage ends on the weights that did best.
@@ -104,10 +108,13 @@ def train_stages(
     distributed.start(model.device)
     deadline = None if seconds is None else perf_counter() + seconds
     sets, seen = validation_sets(validation, batches, boilerplate), (0, 0)
+    soft = None
+    if distill and original is not None:
+        soft = soft_labels(model, original, batches.length, new_ids, seed, progress)
     logs: list[StageLog] = []
     for number, stage in enumerate(stages):
         shape = stage.steps * batches.size, batches.length
-        data = Mixture(target, original, stage.replay, *shape, seed, seen, boilerplate)
+        data = Mixture(target, original, stage.replay, *shape, seed, seen, boilerplate, soft)
         shard = batches.shard and stage.trains == "everything" and distributed.world_size() > 1
         with ExitStack() as undo:
             use = undo.enter_context

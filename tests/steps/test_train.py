@@ -166,6 +166,25 @@ def test_tensorboard_gets_the_loss_and_both_validation_losses(train, out):
             assert logged == pytest.approx({p["step"]: p[language] for p in stage["validation"]})
 
 
+@pytest.mark.parametrize(
+    ("is_chat", "replay", "distilled"), [(1, None, True), (1, "en-docs", False), (0, None, False)]
+)
+def test_only_a_chat_models_own_samples_are_distilled(
+    is_chat, replay, distilled, train, expanded, tmp_path, out, monkeypatch
+):
+    model, seen, forward = shutil.copytree(expanded, tmp_path / "model"), [], ModelWithLoss.forward
+    if is_chat:
+        (model / "chat_template.jinja").write_text("{{ eos_token + messages[0].content }}")
+
+    def spy(self, input_ids, labels, targets=None):
+        seen.append(targets is not None and (targets != input_ids[..., None]).any())
+        return forward(self, input_ids, labels, targets)
+
+    monkeypatch.setattr(ModelWithLoss, "forward", spy)
+    train(out, ["new_rows:steps=2", "everything:steps=2"], model, replay=replay)
+    assert seen == [distilled] * 4
+
+
 def launch(*words, home):
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", *words]
     return subprocess.run(command, timeout=300, env=on_loopback(home)).returncode
