@@ -20,7 +20,7 @@ import helpers
 
 MODEL = "distilbert/distilgpt2"
 STEPS = 4
-# The others are written for a Llama, or train a dozen models, and get the tiny one.
+# The others are written for a Llama, or train a dozen models, and keep their default model.
 LESSONS_ON_MODEL = ("00", "01", "11")
 
 
