@@ -51,7 +51,8 @@ def test_both_losses_are_the_cross_entropy_with_the_draws(kind):
     expected = (losses * (labels[:, 1:] != -100)).mean()
     torch.testing.assert_close(ModelWithLoss(model)(ids, labels, targets)["loss"], expected)
     with trainable_tokens(model.requires_grad_(False), NEW):
-        assert (lean := ModelWithLoss(model)).skips_old_logits
+        lean = ModelWithLoss(model)
+        assert lean.skips_old_logits
         torch.testing.assert_close(lean(ids, labels, targets)["loss"], expected)
 
 
