@@ -13,7 +13,13 @@ from tqdm import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from helpers.errors import VocabError
-from helpers.model.layers import context_length, embedding_layer, lm_head, require_embeddings
+from helpers.model.layers import (
+    context_length,
+    embedding_layer,
+    lm_head,
+    require_embeddings,
+    tokens_per_batch,
+)
 from helpers.model.onednn import fast_inference
 from helpers.tokens.encoding import encode, start_ids
 
@@ -65,7 +71,7 @@ def continuation_bits(
     require_embeddings(model, max(max(ids) for ids, _ in texts))
     windows = [(n, window) for n, text in enumerate(texts) for window in _windows(*text, size)]
     windows.sort(key=lambda entry: -len(entry[1][0]))
-    budget = min(4096, (1 << 26) // rows)  # tokens per batch, which bounds the logits' memory
+    budget = tokens_per_batch(rows)
     bits, was_training = np.zeros(len(texts)), model.training
     model.eval()
     with (

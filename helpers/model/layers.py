@@ -47,3 +47,8 @@ def require_embeddings(model: PreTrainedModel, largest_id: int) -> None:
         raise VocabError(
             f"The tokenizer gives ids beyond the model's {rows} embeddings; expand it."
         )
+
+
+def tokens_per_batch(rows: int) -> int:
+    """How many tokens to score at once with an LM head of `rows` rows, to bound the logits."""
+    return min(4096, (1 << 26) // rows)

@@ -13,13 +13,12 @@ import torch
 from tqdm import tqdm
 from transformers import PreTrainedModel
 
-from helpers.model.layers import lm_head
+from helpers.model.layers import lm_head, tokens_per_batch
 from helpers.model.onednn import fast_inference
 from helpers.tokens.packing import TokenIds
 from helpers.training.batches import Mixture
 
 DRAWS = 32
-_BATCH_LOGITS = 1 << 26
 
 
 def soft_labels(
@@ -37,7 +36,7 @@ def soft_labels(
     data = Mixture(text, None, 0, -(-len(text) // length), length)
     labels = np.zeros((len(data), length, DRAWS), np.int32)
     new = torch.tensor(new_ids, dtype=torch.long, device=model.device)
-    size = max(1, _BATCH_LOGITS // (length * len(lm_head(model).weight)))
+    size = max(1, tokens_per_batch(len(lm_head(model).weight)) // length)
     batches, generator = torch.arange(len(data)).split(size), torch.Generator().manual_seed(seed)
     model.eval()
     with fast_inference(model):

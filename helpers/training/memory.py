@@ -11,7 +11,13 @@ from helpers.checkpoint.reader import Checkpoint
 from helpers.checkpoint.skeleton import skeleton
 from helpers.errors import VocabError, first_line
 from helpers.model.device import DTYPES, Hardware, training_precision, weights_dtype
-from helpers.model.layers import is_tied, language_parameters, lm_head, vocabulary_parameters
+from helpers.model.layers import (
+    is_tied,
+    language_parameters,
+    lm_head,
+    tokens_per_batch,
+    vocabulary_parameters,
+)
 from helpers.model.loading import model_class
 from helpers.training import distributed
 from helpers.training.loss import block_logits
@@ -125,7 +131,7 @@ class Footprint:
     def evaluation(self, memory: float) -> float:
         """Both models are held, to time them in turn, if there is room."""
         models = 2 if has_room_for_two(self.loaded, memory) else 1
-        tokens = min(4096, (1 << 26) // self.rows)
+        tokens = tokens_per_batch(self.rows)
         scoring = tokens * self.weight * (self.rows + self.width / self.layers)
         return self.fixed + models * self.loaded + max(scoring, self._loading() - self.loaded)
 
