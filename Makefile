@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
-# Two workers with one thread each get more done than one with two.
-PARALLEL := OMP_NUM_THREADS=1 $(PYTEST) -n 2
+# Two workers with one thread each get more done than one with two. Each takes a whole file at a
+# time, as a notebook needs, and in the given order, which ends with short ones.
+PARALLEL := OMP_NUM_THREADS=1 $(PYTEST) -n 2 --dist loadfile --no-loadscope-reorder
 # A finding that a lesson states must hold at its defaults. A learner only gets a note.
 STRICT := CHECK_LESSON_FINDINGS=1
 NBVAL := --nbval-lax --nbval-current-env
@@ -40,9 +41,8 @@ lint: setup
 
 test: setup
 	$(MAKE) --jobs 2 lint site
-	HF_HUB_OFFLINE=1 $(PARALLEL) tests
-	PYTHONPATH=tests $(BIN)/python -m course.offline build/lessons
-	$(STRICT) HF_HUB_OFFLINE=1 $(PARALLEL) --dist loadscope $(NBVAL) $(OFFLINE_LESSONS) build/lessons
+	PYTHONPATH=tests $(BIN)/python -m course.offline build/lessons $(REAL_LESSONS)
+	$(STRICT) HF_HUB_OFFLINE=1 $(PARALLEL) $(NBVAL) tests $(OFFLINE_LESSONS) build/lessons
 
 # llama.cpp comes from the PATH, or else from conda-forge.
 LLAMA_CPP := $(CURDIR)/build/llama.cpp

@@ -27,6 +27,12 @@ def brief_speed_comparison(monkeypatch):
     monkeypatch.setattr("helpers.evaluation.speed._SECONDS", 0)
 
 
+@pytest.fixture(autouse=True)
+def findings_need_not_hold(monkeypatch):
+    """`make test` enforces them for nbval, which runs the lessons at their defaults."""
+    monkeypatch.delenv("CHECK_LESSON_FINDINGS", raising=False)
+
+
 @pytest.fixture(scope="session")
 def chinese():
     return helpers.sample(helpers.Corpus("zh").train(), 150_000)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import nbformat
+import papermill
 import pytest
 from support import TINY, on_loopback
 
@@ -93,15 +94,21 @@ def test_the_papermill_command():
     assert done.returncode == 0 and b"new_tokens: int" in done.stdout
 
 
-@pytest.mark.parametrize(
-    ("page", "result"),
-    [("api.md", "with-ends/config.json"), ("reruns.md", "sweep/sweep.png")],
-)
-def test_the_python_examples(page, result, tmp_path, monkeypatch):
+def test_the_api_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(ROOT / "notebooks", "notebooks", ignore=shutil.ignore_patterns("outputs"))
-    exec("\n".join(blocks(page, "python")), {})
-    assert Path(result).exists()
+    exec("\n".join(blocks("api.md", "python")), {})
+    assert Path("with-ends/config.json").exists()
+
+
+def test_the_sweep_on_a_shorter_corpus(corpus_file, tmp_path, monkeypatch):
+    def execute(lesson, output, settings, real=papermill.execute_notebook):
+        real(ROOT / lesson, output, settings | {"corpus": str(corpus_file)})
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(papermill, "execute_notebook", execute)
+    exec("\n".join(blocks("reruns.md", "python")), scope := {})
+    assert [run["new_tokens"] for run in scope["results"]] == [256, 2048]
+    assert Path("sweep/sweep.png").exists()
 
 
 def test_the_api_page_names_everything():

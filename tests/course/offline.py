@@ -1,6 +1,6 @@
 """Copy the lessons that download a model, with parameters that use the tiny one, for nbval.
 
-python -m course.offline FOLDER
+python -m course.offline FOLDER LESSON...
 """
 
 import shutil
@@ -14,7 +14,6 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    for lesson in sorted(Path(__file__).parents[2].glob("notebooks/*.ipynb")):
+    for lesson in map(Path, sys.argv[2:]):
         parameters = import_module(f"course.lessons.lesson_{lesson.name[:2]}").RERUN
-        if "/" in papermill.inspect_notebook(lesson).get("model", {}).get("default", ""):
-            papermill.execute_notebook(lesson, folder / lesson.name, parameters, prepare_only=True)
+        papermill.execute_notebook(lesson, folder / lesson.name, parameters, prepare_only=True)

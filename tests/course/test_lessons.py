@@ -44,7 +44,7 @@ def cells(number):
 
 
 @pytest.mark.parametrize("number", LESSONS)
-def test_a_rerun_with_other_parameters_and_every_cell_run_twice(number, tmp_path):
+def test_a_rerun_with_other_parameters_and_every_cell_run_twice(number, corpus_file, tmp_path):
     (work := tmp_path / "work").mkdir()
     notebook = nbformat.read(LESSONS[number], 4)
     first, *rest = [cell for cell in notebook.cells if cell.cell_type == "code"]
@@ -53,6 +53,8 @@ def test_a_rerun_with_other_parameters_and_every_cell_run_twice(number, tmp_path
     notebook.cells += map(nbformat.v4.new_code_cell, WINDOWS[1:])
     nbformat.write(notebook, tmp_path / "twice.ipynb")
     parameters = settings(number).RERUN | {"seed": 5, "output_dir": "mine"}
+    if "corpus" in papermill.inspect_notebook(LESSONS[number]):
+        parameters["corpus"] = str(corpus_file)
     papermill.execute_notebook(
         tmp_path / "twice.ipynb", tmp_path / "run.ipynb", parameters, cwd=work, progress_bar=False
     )
@@ -178,7 +180,6 @@ def test_output_that_is_in_use_is_explained(tmp_path, monkeypatch):
 
 
 def test_a_false_finding_fails_only_the_projects_own_runs(tmp_path, capsys, monkeypatch):
-    monkeypatch.delenv("CHECK_LESSON_FINDINGS", raising=False)
     Lesson(str(tmp_path), 0).expect(False, "a claim")
     monkeypatch.setenv("CHECK_LESSON_FINDINGS", "1")
     Lesson(str(tmp_path), 0, strict=False).expect(False, "a claim")
