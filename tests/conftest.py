@@ -28,6 +28,12 @@ def brief_speed_comparison(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def brief_tokenizing(monkeypatch):
+    """A run of a few steps would otherwise spend most of its time tokenizing all of `en`."""
+    monkeypatch.setattr("helpers.steps.training_setup.MAX_CORPUS_BYTES", 1_000_000)
+
+
+@pytest.fixture(autouse=True)
 def findings_need_not_hold(monkeypatch):
     """`make test` enforces them for nbval, which runs the lessons at their defaults."""
     monkeypatch.delenv("CHECK_LESSON_FINDINGS", raising=False)

@@ -31,8 +31,8 @@ def test_a_dry_run_describes_the_run_that_follows_and_writes_nothing(corpus_file
 
 @pytest.mark.parametrize("command", ["run --init zeros", "train"])
 def test_the_commands_print_it(command, corpus_file, out, capsys):
-    words = f"{command} --model tiny --minutes 1 --batch-size 2 --replay en --dry-run".split()
-    assert main([*words, "--corpus", str(corpus_file), "--out", str(out)]) == 0
+    words = f"{command} --model tiny --minutes 1 --batch-size 2 --replay en-docs --dry-run"
+    assert main([*words.split(), "--corpus", str(corpus_file), "--out", str(out)]) == 0
     said = capsys.readouterr().out
     assert "passes over the corpus" in said and "stage everything" in said and not out.exists()
 
