@@ -27,7 +27,7 @@ ready: setup
 
 run: setup
 	rm -rf outputs/make-run
-	HF_HUB_OFFLINE=1 $(BIN)/vocabx run --model tiny --corpus zh --replay en --out outputs/make-run
+	HF_HUB_OFFLINE=1 $(BIN)/vocabx run --model tiny --corpus zh --replay en --steps 100 --out outputs/make-run
 
 lab: setup
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter lab $(LAB_FLAGS) \
