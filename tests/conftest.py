@@ -3,6 +3,7 @@ import os
 import pytest
 import transformers
 from hypothesis import settings
+from kernel import SharedKernel
 
 import helpers
 from helpers.course.lesson import speed_up_garbage_collection
@@ -72,6 +73,13 @@ def corpus_file(chinese, tmp_path_factory):
     path = tmp_path_factory.mktemp("text") / "zh.txt"
     path.write_text("\n".join(chinese), encoding="utf-8")
     return path
+
+
+@pytest.fixture(scope="session")
+def kernel():
+    yield (kernel := SharedKernel())
+    if kernel.has_kernel:
+        kernel.shutdown_kernel(now=True)
 
 
 @pytest.fixture

@@ -100,9 +100,10 @@ def test_the_api_examples(tmp_path, monkeypatch):
     assert Path("with-ends/config.json").exists()
 
 
-def test_the_sweep_on_a_shorter_corpus(corpus_file, tmp_path, monkeypatch):
-    def execute(lesson, output, settings, real=papermill.execute_notebook):
-        real(ROOT / lesson, output, settings | {"corpus": str(corpus_file)})
+def test_the_sweep_on_a_shorter_corpus(kernel, corpus_file, tmp_path, monkeypatch):
+    def execute(lesson, output, settings):
+        shorter = {"corpus": str(corpus_file), "replay": "en-docs"}
+        kernel.rerun(nbformat.read(ROOT / lesson, 4), output, settings | shorter)
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(papermill, "execute_notebook", execute)

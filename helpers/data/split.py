@@ -13,7 +13,8 @@ _SHORTEST_PASSAGE = 200
 
 def rank(text: str) -> float:
     """A number in [0, 1) that spacing, letter case and accent encoding do not change."""
-    return stable_hash(unicodedata.normalize("NFC", "".join(text.split())).lower()) / 2**48
+    joined = "".join(text.replace(" ", "").split())  # `split` alone would build every word
+    return stable_hash(unicodedata.normalize("NFC", joined).lower()) / 2**48
 
 
 def parts(document: str, max_chars: int) -> Iterable[str]:

@@ -1,9 +1,11 @@
-"""The next-token loss, with a shortcut for stages where the LM head's old rows are frozen.
+"""The next-token loss, without the logits of a whole batch wherever that is possible.
 
 The plain loss builds logits for the whole vocabulary, a softmax and their gradients: three
 [tokens, V] tensors. Frozen rows enter the loss only through their log-sum-exp, whose gradient
 for a hidden state is their probability-weighted mean. One pass over blocks of rows gives both,
 as flash attention does over keys, and no [tokens, V] tensor ever exists.
+
+When the whole LM head trains, torch's `linear_cross_entropy` takes a few tokens at a time instead.
 """
 
 from typing import Any, cast
@@ -18,6 +20,7 @@ from helpers.training.sharding import own_shard
 from helpers.training.trainable_tokens import TrainableTokens
 
 _BLOCK_LOGITS = {"cpu": 1 << 21}  # fits a CPU's cache; an accelerator gets larger blocks
+CHUNK_TOKENS = 256  # each chunk reads the whole LM head, so much smaller ones are slow
 
 
 def block_logits(device: torch.device) -> int:
@@ -30,7 +33,11 @@ class ModelWithLoss(nn.Module):
     def __init__(self, model: PreTrainedModel) -> None:
         super().__init__()
         self.model = model
-        self.skips_old_logits = hasattr(model, "new_rows") and _head_is_plain(model)
+        has_new_rows, weight = hasattr(model, "new_rows"), lm_head(model).weight
+        self.skips_old_logits = has_new_rows and _head_is_plain(model)
+        # A sharded matrix is whole only inside the model's own forward pass.
+        is_whole = type(weight) is nn.Parameter and weight.is_cpu and weight.element_size() == 4
+        self.chunks_logits = not has_new_rows and is_whole and _head_is_plain(model)
         # Listed now, since FSDP swaps a module's parameters for whole ones while it runs.
         self.trainable = {name: p for name, p in self.named_parameters() if p.requires_grad}
 
@@ -39,11 +46,16 @@ class ModelWithLoss(nn.Module):
     ) -> dict[str, Tensor]:
         """With [batch, length, K] `targets`, a position's loss is the mean over its K targets."""
         scored = labels[:, 1:] != IGNORED
+        # Chunks are used for one target at each position, in fp32 on a CPU, where they were timed.
+        chunked = self.chunks_logits and targets is None and not torch.is_autocast_enabled("cpu")
         targets = (labels[..., None].clamp(min=0) if targets is None else targets).roll(-1, 1)
-        if self.skips_old_logits:
+        if self.skips_old_logits or chunked:
             hidden = self.model.base_model(input_ids=input_ids, use_cache=False)[0]
-            head, rows = lm_head(self.model), cast(TrainableTokens, self.model.new_rows)
-            loss = _loss(hidden[:, :-1][scored], targets[:, :-1][scored], head, rows)
+            given = hidden[:, :-1][scored], targets[:, :-1][scored], lm_head(self.model)
+            if chunked:
+                loss = _chunked_loss(*given)
+            else:
+                loss = _loss(*given, cast(TrainableTokens, self.model.new_rows))
         elif _has_router_loss(self.model):  # which the model adds only to its loss on the labels
             loss = self.model(input_ids=input_ids, labels=labels, use_cache=False).loss
         else:  # not the model's own loss, since some architectures do not shift the labels
@@ -67,6 +79,14 @@ def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     rows = max(1, block_logits(logits.device) // logits.shape[1])
     parts = zip(logits.split(rows), targets.split(rows), strict=True)
     return -torch.cat([z.float().log_softmax(1).gather(1, y).mean(1) for z, y in parts])
+
+
+def _chunked_loss(hidden: Tensor, targets: Tensor, head: nn.Linear) -> Tensor:
+    """`hidden` is [N, d] and `targets` is [N, 1]."""
+    options = nn.LinearCrossEntropyOptions(batch_chunk_size=CHUNK_TOKENS, chunking_method=None)
+    return nn.functional.linear_cross_entropy(
+        hidden, head.weight, targets[:, 0], linear_bias=head.bias, options=options
+    )
 
 
 def _loss(hidden: Tensor, targets: Tensor, head: nn.Linear, rows: TrainableTokens) -> Tensor:
@@ -127,7 +147,7 @@ def _has_router_loss(model: PreTrainedModel) -> bool:
 @torch.no_grad()
 def _head_is_plain(model: PreTrainedModel) -> bool:
     """Whether the loss is exactly that of head(last hidden state): no scale, cap or extra term."""
-    if _has_router_loss(model):
+    if _has_router_loss(model) or type(lm_head(model)) is not nn.Linear:
         return False
     seen: list[Tensor] = []
 

@@ -148,7 +148,10 @@ class Footprint:
         return tokens * every_layer
 
     def _logits(self, tokens: int, whole: bool) -> float:
-        """The logits and their fp32 log-softmax, unless the loss can skip the old rows."""
+        """The logits and their fp32 log-softmax, unless the loss can skip the old rows.
+
+        A CPU needs less where the loss works in chunks, which self-distillation rules out later.
+        """
         scaled = any(getattr(self.config, key, None) not in (None, 1) for key in _SCALED_LOGITS)
         block = 8 * min(block_logits(self.device), tokens * self.rows)
         if whole or scaled or not self.new_tokens:

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("install chromium to run the tests that need a browser")

@@ -44,30 +44,27 @@ def cells(number):
 
 
 @pytest.mark.parametrize("number", LESSONS)
-def test_a_rerun_with_other_parameters_and_every_cell_run_twice(number, corpus_file, tmp_path):
+def test_a_rerun_with_other_parameters_and_every_cell_run_twice(
+    number, kernel, corpus_file, tmp_path
+):
     (work := tmp_path / "work").mkdir()
     notebook = nbformat.read(LESSONS[number], 4)
     first, *rest = [cell for cell in notebook.cells if cell.cell_type == "code"]
     again = [nbformat.v4.new_code_cell(cell.source) for cell in rest for _ in range(2)]
     notebook.cells = [first, *map(nbformat.v4.new_code_cell, WINDOWS[:1]), *again]
     notebook.cells += map(nbformat.v4.new_code_cell, WINDOWS[1:])
-    nbformat.write(notebook, tmp_path / "twice.ipynb")
     parameters = settings(number).RERUN | {"seed": 5, "output_dir": "mine"}
     if "corpus" in papermill.inspect_notebook(LESSONS[number]):
         parameters["corpus"] = str(corpus_file)
-    papermill.execute_notebook(
-        tmp_path / "twice.ipynb", tmp_path / "run.ipynb", parameters, cwd=work, progress_bar=False
-    )
+    kernel.rerun(notebook, tmp_path / "run.ipynb", parameters, cwd=work)
     results = json.loads((work / "mine" / "results.json").read_bytes())
     assert results["seed"] == 5 and settings(number).took_effect(results)
     assert [path.name for path in work.iterdir()] == ["mine"]
 
 
-def test_a_misspelt_parameter_stops_the_lesson(tmp_path):
+def test_a_misspelt_parameter_stops_the_lesson(kernel, tmp_path):
     with pytest.raises(papermill.PapermillExecutionError, match="did you mean 'width'"):
-        papermill.execute_notebook(
-            LESSONS["04"], tmp_path / "run.ipynb", {"widht": 8}, cwd=tmp_path
-        )
+        kernel.rerun(nbformat.read(LESSONS["04"], 4), None, {"widht": 8}, cwd=tmp_path)
 
 
 def test_parameter_types():

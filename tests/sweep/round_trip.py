@@ -62,6 +62,7 @@ def round_trip(model_class, base, corpus, folder, stages=("new_rows", "everythin
 
     batch = torch.tensor([expected])
     loss = torch.nn.functional.cross_entropy(logits(new, expected)[:-1], batch[0, 1:])
+    torch.testing.assert_close(ModelWithLoss(new)(batch, batch)["loss"], loss)
     with trainable_tokens(new, layout.new_ids):
         torch.testing.assert_close(ModelWithLoss(new)(batch, batch)["loss"], loss)
 

@@ -56,6 +56,23 @@ def test_embedding_warm_up_has_the_plain_loss_and_gradients(name, monkeypatch):
             torch.testing.assert_close(ours.grad, theirs.grad[NEW], rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_full_fine_tuning_has_the_plain_loss_and_gradients(name):
+    kind, changes, lean = MODELS[name]
+    plain, batch = small_model(kind, **changes), torch.tensor(IDS[:640]).long().view(20, 32)
+    plain.get_output_embeddings().weight.data *= 20
+    labels = batch.masked_fill(batch % 3 == 0, -100)  # what is left fills more than one chunk
+    objective, built = ModelWithLoss(copy.deepcopy(plain)), []
+    objective.model.get_output_embeddings().register_forward_hook(lambda *_: built.append(1))
+    expected = plain(batch, labels=labels).loss * (labels[:, 1:] != -100).float().mean()
+    loss = objective(batch, labels)["loss"]
+    (expected + loss).backward()
+    assert bool(built) != lean
+    torch.testing.assert_close(loss, expected)
+    for ours, theirs in zip(objective.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad, rtol=1e-4, atol=1e-5)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("name", ["untied", "tied", "head bias"])
 def test_embedding_warm_up_changes_new_rows_and_nothing_else(name, dtype):

@@ -1,7 +1,8 @@
-"""Embedding warm-up: ours, PEFT's `trainable_token_indices`, and masked gradients.
+"""A training step, in embedding warm-up and in full fine-tuning, beside the usual ways.
 
-python benchmarks/embedding_warm_up.py
+python benchmarks/training_step.py
 
+The usual ways are PEFT's `trainable_token_indices`, masked gradients, and transformers' own loss.
 Each runs in a process of its own, in fp32, with the same batches, loop and fused AdamW.
 """
 
@@ -9,6 +10,7 @@ import statistics
 import sys
 import time
 from contextlib import ExitStack
+from itertools import product
 from typing import Any
 
 import torch
@@ -20,6 +22,7 @@ from helpers.training.freezing import trainable_for
 from helpers.training.loss import ModelWithLoss
 
 STEPS = 5
+WAYS = {"new_rows": ("ours", "PEFT", "masking"), "everything": ("ours", "transformers")}
 
 
 def build(name: str) -> tuple[Any, list[int], tuple[int, int]]:
@@ -37,7 +40,7 @@ def build(name: str) -> tuple[Any, list[int], tuple[int, int]]:
     return type(skeleton)(skeleton.config), list(range(128256, 128256 + 15000)), (4, 256)
 
 
-def run(name: str, way: str) -> None:
+def run(name: str, trains: Any, way: str) -> None:
     model, new_ids, shape = build(name)
     table, head = model.get_input_embeddings().weight, model.get_output_embeddings().weight
 
@@ -47,11 +50,11 @@ def run(name: str, way: str) -> None:
     with ExitStack() as stack:
         if way == "ours":
             optimizer = stack.enter_context(
-                trainable_for(model, helpers.Stage("new_rows", 1, 1e-4), new_ids)
+                trainable_for(model, helpers.Stage(trains, 1, 1e-4, 1e-4), new_ids)
             )
             objective = ModelWithLoss(model)
         else:
-            model.requires_grad_(False)
+            model.requires_grad_(trains == "everything")
             if way == "PEFT":
                 import peft
 
@@ -87,11 +90,9 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         run(*sys.argv[1:])
     else:
-        print("| model | way | tokens a second | first loss | first gradient norm | peak memory |")
-        for model_name in ("SmolLM2", "shallow"):
-            for way_name in ("ours", "PEFT", "masking"):
-                cost = measure(sys.executable, __file__, model_name, way_name)
-                print(
-                    f"| {model_name} | {way_name} | {cost.output} | {cost.megabytes:,.0f} MB |",
-                    flush=True,
-                )
+        print("| model | stage | way | tokens a second | first loss | its gradient norm | peak |")
+        for model_name, stage in product(("SmolLM2", "shallow"), WAYS):
+            for way_name in WAYS[stage]:
+                cost = measure(sys.executable, __file__, model_name, stage, way_name)
+                row = model_name, stage, way_name, cost.output, f"{cost.megabytes:,.0f} MB"
+                print(f"| {' | '.join(row)} |", flush=True)

@@ -1,0 +1,26 @@
+"""Rerun lessons with papermill in one kernel, since a new one imports libraries for seconds.
+
+nbval gives each lesson a kernel of its own, which shows that it runs alone.
+"""
+
+from pathlib import Path
+
+import nbformat
+from jupyter_client import KernelManager
+from papermill import execute_notebook
+
+
+class SharedKernel(KernelManager):
+    def client(self, **options):
+        """papermill opens a connection for each notebook, and leaves it to the kernel's owner."""
+        self.connection = super().client(**options)
+        return self.connection
+
+    def rerun(self, notebook, output, parameters, cwd="."):
+        """Run in `cwd`, with none of an earlier notebook's variables."""
+        start = f"%reset -f\n__import__('os').chdir({str(Path(cwd).resolve())!r})"
+        notebook.cells.insert(0, nbformat.v4.new_code_cell(start))
+        try:
+            execute_notebook(notebook, output, parameters, progress_bar=False, km=self)
+        finally:
+            self.connection.stop_channels()
