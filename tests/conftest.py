@@ -1,12 +1,12 @@
 import os
 
 import pytest
-import transformers
 from hypothesis import settings
-from kernel import SharedKernel
+lazy import transformers
+lazy from kernel import SharedKernel
 
 import helpers
-from helpers.course.lesson import speed_up_garbage_collection
+lazy from helpers.course.lesson import speed_up_garbage_collection
 
 # The tests compare bytes, and losses to many digits, which only a CPU repeats. So they hide any
 # GPU before torch first looks for one. test_gpu.py gives it back to the commands that it starts.
@@ -15,10 +15,10 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-transformers.logging.disable_progress_bar()
 
 
 def pytest_collection_finish():
+    transformers.logging.disable_progress_bar()
     speed_up_garbage_collection()
 
 

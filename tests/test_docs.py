@@ -43,7 +43,10 @@ def test_the_commands(corpus_file, english, tmp_path, monkeypatch):
     lines = [line for page in pages for line in commands(f"{page}.md")]
     Path("en.txt").write_text("\n".join(english), encoding="utf-8")
     shorter = {"zh": str(corpus_file), "en": "en.txt"}  # than the 17 MB that are built in
-    assert [main([shorter.get(word, word) for word in line[1:]]) for line in lines] == [0] * 11
+    for _, *words in lines:
+        words += ["--batch-size", "2"] * (words[0] in ("run", "train"))
+        assert main([shorter.get(word, word) for word in words]) == 0, words
+    assert len(lines) == 11
 
 
 def test_the_chat_job_on_a_stand_in(corpus_file, tmp_path, monkeypatch):
@@ -58,7 +61,7 @@ def test_the_chat_job_on_a_stand_in(corpus_file, tmp_path, monkeypatch):
     run, audit = (line[1:] for line in commands("chat.md"))
     limit = run.index("--minutes")
     run[limit : limit + 2] = "--steps", "12"  # so that the clock does not decide what is tested
-    assert [main([*run, "--new-tokens", "2000"]), main(audit)] == [0, 0]
+    assert [main([*run, "--new-tokens", "2000", "--batch-size", "2"]), main(audit)] == [0, 0]
     exec(blocks("chat.md", "python")[0], scope := {})
     assert scope["tokenizer"].encode("<answer></answer>")[1:] == [4048, 4049]
 
