@@ -9,6 +9,14 @@ import nbformat
 from jupyter_client import KernelManager
 from papermill import execute_notebook
 
+_START = """
+import os
+from helpers.evaluation import speed
+os.chdir({cwd!r})
+speed._SECONDS = 0  # as conftest.py's brief_speed_comparison does
+%reset -f
+"""
+
 
 class SharedKernel(KernelManager):
     def client(self, **options):
@@ -18,7 +26,7 @@ class SharedKernel(KernelManager):
 
     def rerun(self, notebook, output, parameters, cwd="."):
         """Run in `cwd`, with none of an earlier notebook's variables."""
-        start = f"%reset -f\n__import__('os').chdir({str(Path(cwd).resolve())!r})"
+        start = _START.format(cwd=str(Path(cwd).resolve()))
         notebook.cells.insert(0, nbformat.v4.new_code_cell(start))
         try:
             execute_notebook(notebook, output, parameters, progress_bar=False, km=self)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -95,6 +95,10 @@ def generate_ids(
     pad = partial(pad_sequence, batch_first=True, padding_side="left")
     each = [torch.tensor(prompt, device=model.device) for prompt in prompts]
     ids, mask = pad(each), pad([torch.ones_like(prompt) for prompt in each])
+    sampling: dict[str, Any] = {"do_sample": True, "top_k": top_k}
+    processors = [_require_finite]
+    if not top_k and model.device.type == "cpu":  # as for replay, where the batches are large
+        sampling, processors = {"do_sample": False}, [*processors, _draw]
     # transformers fills whatever a call leaves unset, such as beams or min_p, from the model's.
     own, model.generation_config = model.generation_config, GenerationConfig()
     try:
@@ -103,13 +107,12 @@ def generate_ids(
                 ids,
                 attention_mask=mask,
                 max_new_tokens=count,
-                do_sample=True,
-                top_k=top_k,
                 suppress_tokens=list(banned) or None,
-                logits_processor=[_require_finite],
+                logits_processor=processors,
                 eos_token_id=ends or None,
                 pad_token_id=next(iter(ends), None),
                 use_cache=True,
+                **sampling,
             )
     except (RuntimeError, ValueError, IndexError, AttributeError) as error:
         cause = first_line(error)
@@ -118,6 +121,20 @@ def generate_ids(
         model.generation_config = own
     rows = cast(Tensor, output)[:, ids.shape[1] :].tolist()
     return [row[: next((n for n, id_ in enumerate(row, 1) if id_ in ends), None)] for row in rows]
+
+
+def _draw(_: Tensor, logits: Tensor) -> Tensor:
+    """Sample a token for each row, and rule out all others, so that greedy decoding takes it.
+
+    This needs one random number for each row. `torch.multinomial`, which transformers calls, needs
+    one for each token of the vocabulary, and a CPU makes them one at a time.
+    """
+    cumulative = logits.softmax(1).cumsum(1)
+    # A point is above 0, so the first sum to reach it never belongs to a token of probability 0.
+    points = (1 - torch.rand(len(logits), 1)) * cumulative[:, -1:]
+    return torch.full_like(logits, -torch.inf).scatter_(
+        1, torch.searchsorted(cumulative, points), 0
+    )
 
 
 def _require_finite(_: Tensor, logits: Tensor) -> Tensor:

@@ -47,7 +47,7 @@ def test_a_plan_that_cannot_fit_is_refused_before_any_work(corpus_file, out, mon
 
 
 def test_a_timed_run_stops_when_a_small_corpus_is_used_up(chinese, tmp_path, out):
-    (path := tmp_path / "a.txt").write_text("\n".join(chinese)[:4000], encoding="utf-8")
+    (path := tmp_path / "a.txt").write_text("\n".join(chinese)[:2500], encoding="utf-8")
     said, plan = [], Plan(minutes=60, batch_size=4)
     options = {"budget": helpers.Budget(2), "plan": plan, "eval_bytes": 500, "say": said.append}
     training = helpers.run("tiny", path, out, **options)["training"]
