@@ -3,9 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 # Two workers with one thread each get more done than one with two. Each takes a whole file at a
 # time, as a notebook needs, and in the given order, which ends with short ones.
-# glibc is told to keep freed memory, since each large tensor would otherwise get fresh pages.
-PARALLEL := OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=268435456 MALLOC_TRIM_THRESHOLD_=536870912 \
-	$(PYTEST) -n 2 --dist loadfile --no-loadscope-reorder
+PARALLEL := OMP_NUM_THREADS=1 $(PYTEST) -n 2 --dist loadfile --no-loadscope-reorder
 # A finding that a lesson states must hold at its defaults. A learner only gets a note.
 STRICT := CHECK_LESSON_FINDINGS=1
 NBVAL := --nbval-lax --nbval-current-env
