@@ -75,7 +75,13 @@ class Footprint:
         # Inputs plus outputs, over the linear layers, and over the experts that a token visits.
         self.linear = sum(sum(p.shape) for p in language - vocabulary if p.ndim == 2)
         experts = sum(sum(p.shape[1:]) for p in language - vocabulary if p.ndim == 3)
-        self.width = self.linear + experts * (getattr(self.config, "num_experts_per_tok", 0) or 1)
+        self.width = self.linear + experts * (self._largest("num_experts_per_tok") or 1)
+
+    def _largest(self, setting: str) -> int:
+        """A size that may differ between layers, as Gemma 4's `head_dim` does, or 0 if unset."""
+        varies = getattr(self.config, "is_heterogeneous", False)
+        layers = self.config.per_layer_config if varies else [self.config]
+        return max(getattr(layer, setting, None) or 0 for layer in layers)
 
     def trainable(self, stage: Stage) -> int:
         """The number of parameters that `stage` trains."""
@@ -122,9 +128,9 @@ class Footprint:
 
     def sampling(self, batch: float, length: int) -> float:
         """Generation's key-value cache, and a few copies of one position's logits."""
-        heads = getattr(self.config, "num_attention_heads", None) or 1
-        groups = getattr(self.config, "num_key_value_heads", None) or heads
-        size = getattr(self.config, "head_dim", None) or self.hidden // heads
+        heads = self._largest("num_attention_heads") or 1
+        groups = self._largest("num_key_value_heads") or heads
+        size = self._largest("head_dim") or self.hidden // heads
         cache = 2 * (self.layers + 2) * groups * size * length * self.weight
         return max(self._loading(), self.loaded + batch * (cache + 24 * self.rows)) + self.fixed
 

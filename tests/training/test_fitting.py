@@ -81,6 +81,18 @@ def test_replay_is_sampled_in_batches_whose_cache_fits(on_gpu):
     assert sampling_batch(on_gpu("8B"), 512, 80 * 10**9) == 512
 
 
+def test_the_cache_is_sized_by_the_largest_layer(tmp_path):
+    def cache(name, **settings):
+        model = small_model("llama", num_hidden_layers=2, head_dim=8)
+        folder = save(model, tmp_path / name)
+        footprint = Footprint(Checkpoint.open(folder), Hardware("cpu"), 0)
+        footprint.config.update(settings)
+        return footprint.sampling(64, 512)
+
+    mixed = cache("mixed", per_layer_config={1: {"head_dim": 32}})
+    assert mixed == cache("wide", head_dim=32) > cache("narrow")
+
+
 @pytest.mark.parametrize("options", [{}, {"tie_word_embeddings": True}, {"kind": "phi"}])
 def test_the_trainable_parameters_are_counted_exactly(options, tmp_path):
     model = small_model(**{"kind": "llama"} | options)
