@@ -35,7 +35,9 @@ def whitener(moment: Tensor) -> Tensor:
     """The whitening matrix P, such that P @ P.T is the inverse of `moment`, damped."""
     device = "cpu" if moment.device.type == "mps" else moment.device  # MPS has no float64
     eye = torch.eye(len(moment), dtype=torch.float64, device=device)
-    factor = torch.linalg.cholesky(moment.to(device).double() + _DAMPING * eye)
+    # For nearly constant vectors, the moment's fp32 rounding error exceeds the usual damping.
+    damping = max(_DAMPING, 1e-6 * float(moment.diagonal().sum()))
+    factor = torch.linalg.cholesky(moment.to(device).double() + damping * eye)
     return torch.linalg.solve_triangular(factor, eye, upper=False).T.float().to(moment.device)
 
 

@@ -11,7 +11,7 @@ from helpers.initializers.calibrated.fit import Fit, fitting_problem
 from helpers.initializers.calibrated.frozen_model import FrozenModel
 from helpers.initializers.calibrated.lm_head import HeadRegression
 from helpers.initializers.calibrated.negatives import Negatives
-from helpers.initializers.calibrated.optimizer import whitener
+from helpers.initializers.calibrated.optimizer import SecondMoment, whitener
 from helpers.initializers.calibrated.token_stream import TokenStream
 
 # New id 0 was inserted before the old ones, and splits into old ids 1 and 2.
@@ -93,3 +93,9 @@ def test_the_heads_steps_avoid_a_direction_that_only_the_original_language_uses(
         states[:, 7] += 10 * states.std() * torch.randn(len(states))
         changed = Fit(problem, rows, rows, None, 0).whiten_head
     assert changed[7].norm() < usual[7].norm() / 3
+
+
+def test_nearly_constant_vectors_can_be_whitened():
+    noise = torch.randn(256, 64, generator=torch.manual_seed(0))
+    (moment := SecondMoment()).add(noise[0] ** 3 + 1e-4 * noise)
+    assert whitener(moment.relative()).isfinite().all()
