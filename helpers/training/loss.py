@@ -20,7 +20,7 @@ from helpers.training.sharding import own_shard
 from helpers.training.trainable_tokens import TrainableTokens
 
 _BLOCK_LOGITS = {"cpu": 1 << 21}  # fits a CPU's cache; an accelerator gets larger blocks
-CHUNK_TOKENS = 256  # each chunk reads the whole LM head, so much smaller ones are slow
+_CHUNK_TOKENS = 256  # each chunk reads the whole LM head, so much smaller ones are slow
 
 
 def block_logits(device: torch.device) -> int:
@@ -35,9 +35,9 @@ class ModelWithLoss(nn.Module):
         self.model = model
         has_new_rows, weight = hasattr(model, "new_rows"), lm_head(model).weight
         self.skips_old_logits = has_new_rows and _head_is_plain(model)
-        # A sharded matrix is whole only inside the model's own forward pass.
-        is_whole = type(weight) is nn.Parameter and weight.is_cpu and weight.element_size() == 4
-        self.chunks_logits = not has_new_rows and is_whole and _head_is_plain(model)
+        # A sharded matrix is no Parameter, and is whole only inside the model's own forward pass.
+        cpu_fp32 = type(weight) is nn.Parameter and weight.is_cpu and weight.element_size() == 4
+        self.chunks_logits = not has_new_rows and cpu_fp32 and _head_is_plain(model)
         # Listed now, since FSDP swaps a module's parameters for whole ones while it runs.
         self.trainable = {name: p for name, p in self.named_parameters() if p.requires_grad}
 
@@ -83,7 +83,7 @@ def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
 
 def _chunked_loss(hidden: Tensor, targets: Tensor, head: nn.Linear) -> Tensor:
     """`hidden` is [N, d] and `targets` is [N, 1]."""
-    options = nn.LinearCrossEntropyOptions(batch_chunk_size=CHUNK_TOKENS, chunking_method=None)
+    options = nn.LinearCrossEntropyOptions(batch_chunk_size=_CHUNK_TOKENS, chunking_method=None)
     return nn.functional.linear_cross_entropy(
         hidden, head.weight, targets[:, 0], linear_bias=head.bias, options=options
     )
