@@ -16,6 +16,7 @@ os.chdir({cwd!r})
 speed._SECONDS = 0  # as conftest.py's brief_speed_comparison does
 %reset -f
 """
+_OPTIONS = {"progress_bar": False, "request_save_on_cell_execute": False}  # save once, at the end
 
 
 class SharedKernel(KernelManager):
@@ -29,6 +30,6 @@ class SharedKernel(KernelManager):
         start = _START.format(cwd=str(Path(cwd).resolve()))
         notebook.cells.insert(0, nbformat.v4.new_code_cell(start))
         try:
-            execute_notebook(notebook, output, parameters, progress_bar=False, km=self)
+            execute_notebook(notebook, output, parameters, km=self, **_OPTIONS)
         finally:
             self.connection.stop_channels()

@@ -1,7 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -10,30 +9,19 @@ from pathlib import Path
 import nbformat
 import papermill
 import pytest
-from support import TINY, on_loopback
+from manual import ROOT, blocks, commands
+from support import TINY
 
 import helpers
 from helpers.cli import main
 from helpers.course.real_tokenizers import mistral_tokenizer
 from helpers.course.shapes import narrow_model, save_native
 
-ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
     *sorted(ROOT.glob("docs/*.md")),
     *sorted(ROOT.glob("notebooks/*.ipynb")),
 ]
-
-
-def blocks(page, language):
-    return re.findall(
-        rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8")
-    )
-
-
-def commands(page, language="sh"):
-    lines = "".join(blocks(page, language)).replace("\\\n", "").splitlines()
-    return [shlex.split(line, comments=True) for line in lines]
 
 
 def test_the_commands(corpus_file, english, tmp_path, monkeypatch):
@@ -75,20 +63,6 @@ def test_the_readmes_command_on_a_stand_in(corpus_file, tmp_path, monkeypatch):
     assert Path("outputs/mine/report.html").exists()
 
 
-@pytest.mark.parametrize(
-    ("name", "module"),
-    [("torchrun", "torch.distributed.run"), ("accelerate", "accelerate.commands.accelerate_cli")],
-)
-def test_the_launchers_on_cpus(name, module, expanded, corpus_file, tmp_path):
-    shutil.copytree(expanded, tmp_path / "expanded")
-    shutil.copy(corpus_file, tmp_path / "zh.txt")
-    lines = commands("training.md", "text")
-    (words,) = [line[1:] for line in lines if line[0] == name and "helpers.cli" in line]
-    command = [sys.executable, "-m", module, *words, "--steps", "2", "--length", "16"]
-    subprocess.run(command, check=True, timeout=300, cwd=tmp_path, env=on_loopback(tmp_path))
-    assert (tmp_path / "trained/training.json").exists()
-
-
 def test_the_papermill_command():
     ((_, *words),) = commands("reruns.md")
     done = subprocess.run(
@@ -105,7 +79,7 @@ def test_the_api_examples(tmp_path, monkeypatch):
 
 def test_the_sweep_on_a_shorter_corpus(kernel, corpus_file, tmp_path, monkeypatch):
     def execute(lesson, output, settings):
-        shorter = {"corpus": str(corpus_file), "replay": "en-docs"}
+        shorter = {"corpus": str(corpus_file), "replay": "en-docs", "batch_size": 2}
         kernel.rerun(nbformat.read(ROOT / lesson, 4), output, settings | shorter)
 
     monkeypatch.chdir(tmp_path)

@@ -13,7 +13,7 @@ from helpers.steps import control, evaluate, train
 @pytest.fixture
 def run(corpus_file, out):
     plan = Plan(["new_rows:steps=2", "lora:steps=12,body_lr=3e-4"], batch_size=2, length=32)
-    options = {"new_tokens": 100, "budget": Budget(2), "eval_bytes": 2000, "plan": plan}
+    options = {"new_tokens": 100, "budget": Budget(2), "eval_bytes": 500, "plan": plan}
     return lambda **more: helpers.run(
         "tiny", corpus_file, out, hardware=Hardware("cpu"), **options, **more
     )

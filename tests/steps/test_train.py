@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+from manual import commands
 from safetensors import SafetensorError
 from support import EMBED, contents, edit_json, load, on_loopback, tensors
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -16,6 +17,7 @@ from helpers.training.loss import ModelWithLoss
 from helpers.training.memory import Footprint
 
 STAGES = ["new_rows:steps=4", "lora:steps=12", "everything:steps=12"]
+FLAGS = ["--device", "cpu", "--stages", *STAGES, "--batch-size", "4", "--length", "32"]
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +39,7 @@ def trained(train, tmp_path_factory):
 @pytest.fixture
 def arguments(expanded, corpus_file, out):
     paths = ["--model", expanded, "--corpus", corpus_file, "--out", out]
-    sizes = ["--batch-size", "4", "--length", "32"]
-    return ["train", *map(str, paths), "--device", "cpu", "--stages", *STAGES, *sizes]
+    return ["train", *map(str, paths), *FLAGS]
 
 
 def test_the_output_is_a_plain_model_in_the_sources_dtype(trained):
@@ -198,9 +199,20 @@ def assert_alike(out, trained):
     torch.testing.assert_close(tensors(out), tensors(trained), rtol=0.01, atol=2e-4)
 
 
-def test_two_processes_match_one(trained, arguments, out, tmp_path):
-    assert launch("-m", "helpers.cli", *arguments, home=tmp_path) == 0
-    assert_alike(out, trained)
+@pytest.mark.parametrize(
+    ("name", "module"),
+    [("torchrun", "torch.distributed.run"), ("accelerate", "accelerate.commands.accelerate_cli")],
+)
+def test_the_manuals_launchers_match_one_process(
+    name, module, trained, expanded, corpus_file, tmp_path
+):
+    shutil.copytree(expanded, tmp_path / "expanded")
+    shutil.copy(corpus_file, tmp_path / "zh.txt")
+    lines = commands("training.md", "text")
+    (words,) = [line[1:] for line in lines if line[0] == name and "helpers.cli" in line]
+    command = [sys.executable, "-m", module, *words, *FLAGS]
+    subprocess.run(command, check=True, timeout=300, cwd=tmp_path, env=on_loopback(tmp_path))
+    assert_alike(tmp_path / "trained", trained)
 
 
 def test_two_sharded_processes_resume_and_match_one(trained, arguments, out, tmp_path):
