@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from shortcuts import take_shortcuts
 lazy import transformers
 lazy from kernel import SharedKernel
 
@@ -23,15 +24,8 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(autouse=True)
-def brief_speed_comparison(monkeypatch):
-    """Every comparison of two models would otherwise time them for three seconds."""
-    monkeypatch.setattr("helpers.evaluation.speed._SECONDS", 0)
-
-
-@pytest.fixture(autouse=True)
-def brief_tokenizing(monkeypatch):
-    """A run of a few steps would otherwise spend most of its time tokenizing all of `en`."""
-    monkeypatch.setattr("helpers.steps.training_setup.MAX_CORPUS_BYTES", 1_000_000)
+def shortcuts(monkeypatch):
+    take_shortcuts(monkeypatch)
 
 
 @pytest.fixture(autouse=True)

@@ -6,14 +6,14 @@ nbval gives each lesson a kernel of its own, which shows that it runs alone.
 from pathlib import Path
 
 import nbformat
+import shortcuts
 from jupyter_client import KernelManager
 from papermill import execute_notebook
 
 _START = """
-import os
-from helpers.evaluation import speed
+import os, pytest, runpy
 os.chdir({cwd!r})
-speed._SECONDS = 0  # as conftest.py's brief_speed_comparison does
+runpy.run_path({shortcuts!r})["take_shortcuts"](pytest.MonkeyPatch())
 %reset -f
 """
 _OPTIONS = {"progress_bar": False, "request_save_on_cell_execute": False}  # save once, at the end
@@ -27,7 +27,7 @@ class SharedKernel(KernelManager):
 
     def rerun(self, notebook, output, parameters, cwd="."):
         """Run in `cwd`, with none of an earlier notebook's variables."""
-        start = _START.format(cwd=str(Path(cwd).resolve()))
+        start = _START.format(cwd=str(Path(cwd).resolve()), shortcuts=shortcuts.__file__)
         notebook.cells.insert(0, nbformat.v4.new_code_cell(start))
         try:
             execute_notebook(notebook, output, parameters, km=self, **_OPTIONS)
