@@ -114,11 +114,12 @@ def estimate_run(
         added = layout.new_size - layout.old_size
         footprint = Footprint(source, hardware, len(layout.new_ids), added, inputs.untie)
         rehearsal = _Rehearsal(inputs.training, footprint, began)
-        rehearsal.notes[:0] = [*summary["notes"], *describe_compression(summary)]
         rehearsal.add("learning tokens", rehearsal.lap())
         loaded = load_on(hardware, source.folder)
         loading = rehearsal.lap()
-        _initialize(rehearsal, inputs, loaded, grown, layout, loading)
+        if not _initialize(rehearsal, inputs, loaded, grown, layout, loading):
+            rehearsal.fit(replace(inputs.training, calibrated=False))  # as `run` would find
+        rehearsal.notes[:0] = [*summary["notes"], *describe_compression(summary)]
 
     evaluation = inputs.fit_evaluation(tokenizers, Pace.of(loaded)) + 2 * loading
     memory = footprint.evaluation(rehearsal.memory)
@@ -141,8 +142,8 @@ def _initialize(
     grown: Path,
     layout: Layout,
     loading: float,
-) -> None:
-    """Expand `model` in place, with a few steps of a data-driven initializer."""
+) -> int:
+    """Expand `model` in place, with a few steps of any calibration. Return a real run's steps."""
     initializer, footprint = inputs.initializer, rehearsal.footprint
     writing = time_budget.writing_seconds(footprint.stored)
     if isinstance(initializer, DataDriven):
@@ -153,14 +154,16 @@ def _initialize(
     seconds = rehearsal.lap()
     if not (inputs.budget and initializer.steps):
         rehearsal.add("initialization", tokenizing + seconds + writing)
-        return
+        return 0
     fixed = loading + seconds - initializer.steps * initializer.step_seconds
+    fixed += inputs.budget.trial_steps(fixed) * initializer.step_seconds
     steps = inputs.budget.expected_steps(model, fixed, initializer.step_seconds)
     seconds = max(fixed + steps * initializer.step_seconds, inputs.budget.seconds or 0)
     rows = footprint.trainable(Stage("new_rows", 1, 1.0))
     rehearsal.add(
         "calibration", tokenizing + seconds + writing, footprint.calibration(), steps, rows
     )
+    return steps
 
 
 class _Rehearsal:
@@ -170,10 +173,14 @@ class _Rehearsal:
         distributed.start(footprint.device)
         self.footprint, self.last = footprint, began
         self.memory = distributed.from_main(asked.hardware.memory())
-        self.inputs = fit_inputs(asked, footprint, self.memory)
+        self.parts: list[Part] = []
+        self.fit(asked)
+
+    def fit(self, asked: TrainingInputs) -> None:
+        """Fit the plan to the memory, and note what that changes."""
+        self.inputs = fit_inputs(asked, self.footprint, self.memory)
         texts = filter(None, (asked.corpus, asked.replay))
         self.notes = [*(t.summary() for t in texts), *describe_fit(asked.plan, self.inputs.plan)]
-        self.parts: list[Part] = []
 
     def lap(self) -> float:
         """The seconds since the last call."""

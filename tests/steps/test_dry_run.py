@@ -29,6 +29,22 @@ def test_a_dry_run_describes_the_run_that_follows_and_writes_nothing(corpus_file
     assert estimate["passes"] == pytest.approx(0.8 * 16 * 4 * 32 / training["corpus_tokens"])
 
 
+@pytest.mark.parametrize(
+    ("budget", "stages"),
+    [({"steps": 1}, ["everything"]), ({"seconds": 1e-9}, ["new_rows", "everything"])],
+)
+def test_the_warm_up_is_planned_if_calibration_gets_no_step(
+    budget, stages, corpus_file, monkeypatch
+):
+    monkeypatch.setattr("helpers.training.plan.compute_tier", lambda *_: "cpu")
+    plan = Plan(steps=4, batch_size=1, length=8, replay_share=0)
+    options = {"new_tokens": 50, "budget": helpers.Budget(**budget), "eval_bytes": 500}
+    parts = helpers.estimate_run("tiny", corpus_file, plan=plan, **options)["parts"]
+    assert [part["name"] for part in parts if part["name"].startswith("stage")] == [
+        f"stage {name}" for name in stages
+    ]
+
+
 @pytest.mark.parametrize("command", ["run --init zeros", "train"])
 def test_the_commands_print_it(command, corpus_file, out, capsys):
     words = f"{command} --model tiny --minutes 1 --batch-size 2 --replay en-docs --dry-run"

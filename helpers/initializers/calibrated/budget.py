@@ -48,9 +48,15 @@ class Budget:
         """
         if self.seconds is None:
             return self.expected_steps(model, 0, 0)
-        asked, trial, ready = perf_counter(), fresh(), perf_counter()
+        if not self.trial_steps((asked := perf_counter()) - began):
+            return 0
+        trial, ready = fresh(), perf_counter()
         step_seconds = trial.run(_TIMED_STEPS)
         return self.expected_steps(model, perf_counter() - began + ready - asked, step_seconds)
+
+    def trial_steps(self, spent: float) -> int:
+        """The steps that `count` times. It times none if `spent` has used up the seconds."""
+        return _TIMED_STEPS if self.seconds is not None and spent < self.seconds else 0
 
     def expected_steps(self, model: PreTrainedModel, spent: float, step_seconds: float) -> int:
         """The number of steps on `model`, if all that is not a step takes `spent` seconds."""

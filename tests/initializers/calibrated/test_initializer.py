@@ -69,6 +69,11 @@ def test_a_time_budget_gives_a_count_that_reproduces_it(base, grow, monkeypatch)
     assert not same(timed.state_dict(), grow(base, Budget(steps), seed=1)[0].state_dict())
 
 
+def test_no_step_is_timed_once_the_seconds_are_used_up(base, grow, monkeypatch):
+    monkeypatch.delattr(Fit, "step")
+    assert grow(base, Budget(seconds=1e-9))[1] == 0
+
+
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_every_architecture_moves_both_kinds_of_row(name, grow, layout, chinese):
     model = build(name)
