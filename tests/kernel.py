@@ -14,6 +14,7 @@ _START = """
 import os, pytest, runpy
 os.chdir({cwd!r})
 runpy.run_path({shortcuts!r})["take_shortcuts"](pytest.MonkeyPatch())
+%reset -f in
 %reset -f
 """
 _OPTIONS = {"progress_bar": False, "request_save_on_cell_execute": False}  # save once, at the end
@@ -26,7 +27,7 @@ class SharedKernel(KernelManager):
         return self.connection
 
     def rerun(self, notebook, output, parameters, cwd="."):
-        """Run in `cwd`, with none of an earlier notebook's variables."""
+        """Run in `cwd`, with none of an earlier notebook's variables or input history."""
         start = _START.format(cwd=str(Path(cwd).resolve()), shortcuts=shortcuts.__file__)
         notebook.cells.insert(0, nbformat.v4.new_code_cell(start))
         try:
